@@ -1,0 +1,65 @@
+"""Gradients of whole graphs, for calls, branches and loops.
+
+The forward pass keeps residuals: the results of the nodes that have effects or are costly. The backward pass
+replays the graph under a tape, taking those results as given and computing the cheap ones again. So it has no
+effects and is itself made of ops, which is all that higher orders need.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from toolkit.engine import context, ops
+from toolkit.engine.autodiff.tape import Cotangent, Tape
+from toolkit.engine.context import state
+from toolkit.engine.tensor import Operand, Symbol, Tensor
+from toolkit.engine.tracing.graph import Graph, Node
+from toolkit.engine.tracing.recorder import Recorder, replay, replay_node
+
+
+def _is_kept(node: Node) -> bool:
+    return node.op.costly or bool(node.op.effects)
+
+
+def with_residuals(graph: Graph, kept_inputs: int = 0) -> Graph:
+    """The same computation, which also returns its first `kept_inputs` inputs and its residuals."""
+
+    def keeping(node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        return replay_node(node, inputs, node.op.with_residuals()[0])
+
+    with Recorder() as recorder:
+        inputs = [recorder.input(x.spec) for x in graph.inputs]
+        outputs = replay(graph, inputs, keeping)
+        residuals = [y for node in recorder.nodes if _is_kept(node) for y in node.outputs]
+        return recorder.finish([*outputs, *inputs[:kept_inputs], *residuals])
+
+
+def pull_back(
+    graph: Graph,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor | None],
+    upstream: Sequence[Cotangent | None],
+    variables: Sequence[Operand],
+    needed: Sequence[bool],
+) -> list[Cotangent | None]:
+    """Gradients for the inputs and `variables` of a graph from `with_residuals`, given what it returned."""
+    known: dict[Symbol, Tensor] = {symbol: y for symbol, y in zip(graph.outputs, outputs) if y is not None}
+    tape = Tape()
+    # One tensor may be passed twice, and each place must get its own gradient.
+    distinct = [ops.identity(x) if need else x for x, need in zip(inputs, needed)]
+    sources = [*distinct, *variables]
+    for source, need in zip(sources, needed):
+        if need:
+            tape.watch(source)
+
+    def recalling(node: Node, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+        if not _is_kept(node):
+            return replay_node(node, operands)
+        results = [known[y] for y in node.outputs]
+        if results and tape.follows(node.op, operands):
+            tape.record(node.op, operands, results)
+        return results
+
+    with context.changed(tapes=(*state.tapes, tape)):
+        targets = replay(graph, distinct, recalling)
+    return [g if need else None for g, need in zip(tape.gradients(targets, upstream, sources), needed)]

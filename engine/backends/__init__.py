@@ -1,0 +1,13 @@
+"""Backends: each turns a graph into something that runs it."""
+
+import importlib
+from collections.abc import Callable
+
+from toolkit.engine.tracing.graph import Executable, Graph
+
+_MODULES = {"numpy": "reference", "native": "reference", "xla": "xla"}
+
+
+def load_backend(name: str) -> Callable[[Graph], Executable]:
+    prepare: Callable[[Graph], Executable] = importlib.import_module(f"{__name__}.{_MODULES[name]}").prepare
+    return prepare

@@ -1,0 +1,52 @@
+"""The reference backend: runs each node's NumPy forward in turn, exactly as eager execution would."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from toolkit.engine import context
+from toolkit.engine.compiler.prune import live_nodes
+from toolkit.engine.shapes import Spec
+from toolkit.engine.tensor import Array, Symbol
+from toolkit.engine.tracing.bodies import Structured
+from toolkit.engine.tracing.graph import Executable, Graph, Node
+
+
+class Interpreter:
+    """Runs `nodes` in the given order, which may be any that respects the graph's edges."""
+
+    def __init__(self, inputs: Sequence[Symbol], nodes: Sequence[Node], outputs: Sequence[Symbol]) -> None:
+        self._inputs, self._outputs = inputs, outputs
+        self._steps: list[tuple[Node, bool, set[Symbol]]] = []
+        wanted = set(outputs)
+        for node in reversed(nodes):
+            unchecked = not isinstance(node.op, Structured) and not all(x.shape.is_fully_defined() for x in node.inputs)
+            self._steps.append((node, unchecked, {*node.inputs, *node.outputs} - wanted))
+            wanted.update(node.inputs)
+        self._steps.reverse()
+
+    def __call__(self, arrays: Sequence[Array], repeat: int = 1) -> Sequence[Array]:
+        with np.errstate(all="ignore"), context.changed(recorder=None, tapes=()):
+            for _ in range(repeat):
+                values = dict(zip(self._inputs, arrays, strict=True))
+                for node, unchecked, finished in self._steps:
+                    values.update(zip(node.outputs, _forward(node, [values[x] for x in node.inputs], unchecked)))
+                    for symbol in finished:
+                        del values[symbol]
+        return [values[y] for y in self._outputs]
+
+
+def _forward(node: Node, operands: Sequence[Array], unchecked: bool) -> Sequence[Array]:
+    try:
+        if unchecked:  # Tracing could not apply the shape rule in full.
+            node.op.infer_all([Spec(array.shape, x.dtype) for array, x in zip(operands, node.inputs)])
+        return node.op.forward_all(operands)
+    except Exception as error:
+        node.blame(error)
+        raise
+
+
+def prepare(graph: Graph) -> Executable:
+    return Interpreter(graph.inputs, live_nodes(graph), graph.outputs)

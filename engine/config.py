@@ -1,0 +1,93 @@
+"""Process-wide settings. Each starts from an environment variable."""
+
+import math
+import os
+from pathlib import Path
+
+BACKENDS = ("native", "numpy", "xla")
+VECTOR_BITS = (128, 256, 512)
+MAX_THREADS = 256
+
+_chosen: dict[str, str] = {}
+revision = 0  # Rises with every change, so that whoever keeps compiled code knows to look again.
+
+
+def _setting(variable: str) -> str | None:
+    return _chosen.get(variable) or os.environ.get(variable) or None
+
+
+def _choose(variable: str, value: object) -> None:
+    global revision
+    _chosen[variable] = "" if value is None else str(value)
+    revision += 1
+
+
+def _one_of(variable: str, value: object, choices: tuple[object, ...]) -> str:
+    if str(value) not in map(str, choices):
+        raise ValueError(f"{variable} must be one of {', '.join(map(str, choices))}, but is {value!r}.")
+    return str(value)
+
+
+def _thread_count(value: object) -> int:
+    if not (str(value).isdecimal() and 1 <= int(str(value)) <= MAX_THREADS):
+        raise ValueError(f"TOOLKIT_THREADS must be a whole number from 1 to {MAX_THREADS}, but is {value!r}.")
+    return int(str(value))
+
+
+def backend() -> str:
+    """What runs traced functions: "native" (the default), "numpy" or "xla"."""
+    return _one_of("TOOLKIT_BACKEND", _setting("TOOLKIT_BACKEND") or "native", BACKENDS)
+
+
+def set_backend(name: str | None) -> None:
+    """Overrides `TOOLKIT_BACKEND`. None withdraws the override, here and in the other setters."""
+    _choose("TOOLKIT_BACKEND", name and _one_of("The backend", name, BACKENDS))
+
+
+def threads() -> int:
+    """How many threads native code uses: by default, the cores that affinity and the cgroup quota allow."""
+    value = _setting("TOOLKIT_THREADS")
+    return min(available_cores(), MAX_THREADS) if value is None else _thread_count(value)
+
+
+def set_threads(count: int | None) -> None:
+    """Overrides `TOOLKIT_THREADS`."""
+    _choose("TOOLKIT_THREADS", None if count is None else _thread_count(count))
+
+
+def vector_bits() -> int | None:
+    """The width of native vectors, or None for the host's."""
+    value = _setting("TOOLKIT_VECTOR_BITS")
+    return None if value is None else int(_one_of("TOOLKIT_VECTOR_BITS", value, VECTOR_BITS))
+
+
+def set_vector_bits(bits: int | None) -> None:
+    """Overrides `TOOLKIT_VECTOR_BITS`."""
+    _choose("TOOLKIT_VECTOR_BITS", None if bits is None else _one_of("The vector width", bits, VECTOR_BITS))
+
+
+def cache_dir() -> Path:
+    """Where compiled kernels and downloads are kept."""
+    if value := _setting("TOOLKIT_CACHE_DIR"):
+        return Path(value).expanduser()
+    import platformdirs
+
+    return platformdirs.user_cache_path("tracefit")
+
+
+def set_cache_dir(path: str | os.PathLike[str] | None) -> None:
+    """Overrides `TOOLKIT_CACHE_DIR`."""
+    _choose("TOOLKIT_CACHE_DIR", path and os.fspath(path))
+
+
+def available_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    version_2, version_1 = ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]
+    for files in (version_2, version_1):
+        try:
+            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split())
+        except (OSError, ValueError):
+            continue
+        if quota > 0:
+            return min(cores, math.ceil(quota / period))
+    return cores

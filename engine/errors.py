@@ -1,0 +1,33 @@
+"""The exceptions that ops raise, under TensorFlow's names."""
+
+
+class OpError(Exception):
+    """An op could not run."""
+
+    @property
+    def message(self) -> str:
+        return str(self)
+
+
+class InvalidArgumentError(OpError, ValueError):
+    """An op received a shape or a value that it cannot accept."""
+
+
+class OutOfRangeError(OpError):
+    """An iterator has no more elements."""
+
+
+class FailedPreconditionError(OpError):
+    """Something was used before it was ready, such as an uninitialized variable."""
+
+
+class NotFoundError(OpError, FileNotFoundError):
+    """A file does not exist."""
+
+
+class DataLossError(OpError):
+    """A file is truncated or corrupt."""
+
+
+class IndexOutOfRangeError(InvalidArgumentError, IndexError):
+    """An index lies outside the axis that it selects from."""

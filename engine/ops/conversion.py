@@ -1,0 +1,132 @@
+"""Turning Python and NumPy values into tensors, and bringing operands to one dtype."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import dtypes, ops
+from toolkit.engine.context import state
+from toolkit.engine.dispatch import apply
+from toolkit.engine.dtypes import DType, as_dtype, category
+from toolkit.engine.op import Primitive
+from toolkit.engine.shapes import Spec
+from toolkit.engine.tensor import Array, EagerTensor, Operand, Tensor, TensorLike
+from toolkit.engine.variable import Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Primitive):
+    value: Array
+    dtype: DType
+    # Whether the value was worked out from extents, and so should not be compiled into a kernel.
+    from_extents: bool = False
+
+    def infer(self) -> Spec:
+        return Spec(self.value.shape, self.dtype)
+
+    def forward(self) -> Array:
+        return self.value
+
+
+def from_array(array: Array, dtype: DType | None = None) -> Tensor:
+    """A tensor that takes over `array` without a copy. Nothing may change the array afterwards."""
+    dtype = dtype or dtypes.OF_NUMPY[array.dtype]
+    return EagerTensor(array, dtype) if state.recorder is None else apply(Constant(array, dtype))
+
+
+def convert(value: TensorLike, dtype: Any = None) -> Tensor:
+    """The value as a tensor, cast to `dtype` if one is given. Python floats become float32 and integers int32."""
+    if isinstance(value, Tensor):
+        tensor = value
+    elif isinstance(value, Variable):
+        tensor = value.read()
+    elif hasattr(value, "__tensor__"):
+        tensor = value.__tensor__()
+    elif _holds_tensors(value):
+        tensor = ops.stack([convert(item, dtype) for item in value] if dtype else value)
+    else:
+        return from_array(to_array(value, dtype))
+    return tensor if dtype is None else ops.cast(tensor, dtype)
+
+
+def _holds_tensors(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return not set(map(type, value)) <= {int, float, str} and any(map(_holds_tensors, value))
+    return isinstance(value, Operand)
+
+
+def to_array(value: Any, dtype: Any = None) -> Array:
+    """A fresh array of a supported dtype, in native byte order, with strings as `bytes` objects."""
+    wanted = None if dtype is None else as_dtype(dtype)
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError("Cannot make a tensor of rows that differ in length. Pad them to one length.") from error
+    typed = hasattr(value, "__array__")
+    if array.dtype.kind in "OSUT" or (wanted is dtypes.string and not array.size):
+        array = _from_objects(array if typed else np.array(value, object), wanted)
+        typed = False
+    if array.dtype.hasobject:
+        return array
+    if wanted is dtypes.string:
+        raise TypeError(f"Cannot make a string tensor of {array.dtype} values.")
+    wanted = wanted or (as_dtype(array.dtype) if typed else _default_dtype(array))
+    with np.errstate(all="ignore"):
+        return array.astype(wanted.numpy, order="C")
+
+
+def _default_dtype(array: Array) -> DType:
+    if array.dtype.kind == "i":
+        fits = not array.size or (array.min() >= -(2**31) and array.max() < 2**31)
+        return dtypes.int32 if fits else dtypes.int64
+    return dtypes.float32 if array.dtype.kind == "f" else as_dtype(array.dtype)
+
+
+def _from_objects(array: Array, wanted: DType | None) -> Array:
+    items = array.ravel().tolist()
+    if all(isinstance(item, (str, bytes)) for item in items):
+        if wanted not in (None, dtypes.string):
+            raise TypeError(f"Cannot make a {wanted} tensor of text such as {items[:1]}. Parse or look it up first.")
+        encoded = [item.encode(errors="surrogateescape") if isinstance(item, str) else bytes(item) for item in items]
+        return np.array(encoded, object).reshape(array.shape)
+    for item in items:
+        if not isinstance(item, (int, float, np.number, np.bool_)):
+            raise TypeError(f"Cannot make a tensor of {item!r:.80} ({type(item).__name__}) and its neighbours.")
+    return np.array(items).reshape(array.shape)
+
+
+def promote(*values: TensorLike) -> list[Tensor]:
+    """The values as tensors of one dtype. Numbers and arrays adopt the tensors' dtype if it is of their kind."""
+    firm = [value.dtype for value in values if isinstance(value, Operand)]
+    firm = firm or [as_dtype(value.dtype) for value in values if isinstance(value, (np.ndarray, np.generic))]
+    dtype = functools.reduce(dtypes.promote, firm) if firm else None
+    for value in values:
+        if not isinstance(value, Operand) and not (dtype and dtype.is_floating and type(value) in (int, float)):
+            own = _natural_dtype(value)
+            if not firm or dtype is None or dtypes.string in (own, dtype) or category(own) > category(dtype):
+                dtype = dtypes.promote(dtype or own, own)
+            elif type(value) is int and dtype.is_integer and not dtype.min <= value <= dtype.max:
+                dtype = dtypes.promote(dtype, own)
+    return [_as(value, dtype) for value in values]
+
+
+def _natural_dtype(value: TensorLike) -> DType:
+    if _holds_tensors(value) or hasattr(value, "__tensor__"):
+        return convert(value).dtype
+    return dtypes.OF_NUMPY[to_array(value).dtype]
+
+
+def _as(value: TensorLike, dtype: Any) -> Tensor:
+    if type(value) in (int, float):
+        return from_array(state.quietly(np.array, value, dtype.numpy), dtype)
+    return convert(value, dtype)
+
+
+def as_float(x: TensorLike) -> Tensor:
+    """The value as a tensor, in float32 unless it is already floating point."""
+    tensor = convert(x)
+    return tensor if tensor.dtype.is_floating or tensor.dtype.is_complex else ops.cast(tensor, dtypes.float32)

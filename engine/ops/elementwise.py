@@ -1,0 +1,270 @@
+"""Ops that work on each element alone, with NumPy's broadcasting."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from toolkit.engine import dtypes, ops
+from toolkit.engine.dispatch import apply
+from toolkit.engine.dtypes import DType, as_dtype
+from toolkit.engine.op import Primitive
+from toolkit.engine.ops.conversion import as_float, convert, promote
+from toolkit.engine.shapes import Spec, broadcast_shapes
+from toolkit.engine.tensor import Array, Tensor, TensorLike
+
+if TYPE_CHECKING:
+    from toolkit.engine.op import Gradient
+
+ELEMENTWISE: dict[str, Elementwise] = {}
+
+
+class Elementwise(Primitive):
+    """A function of elements. Each partial maps (upstream, result, *inputs) to the gradient of one input."""
+
+    self_checking = True
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        *partials: Callable[..., Tensor] | None,
+        kinds: str = "biufc",
+        result: DType | None = None,
+    ) -> None:
+        self._name, self.partials, self.kinds, self.result = name, partials, kinds, result
+        self.forward = function  # type: ignore[method-assign]
+        ELEMENTWISE[name] = self
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def infer(self, *inputs: Spec) -> Spec:
+        return Spec(broadcast_shapes(*(x.shape for x in inputs)), self.result or inputs[-1].dtype)
+
+    def gradient(self, upstream: Tensor, y: Tensor, *inputs: Tensor) -> Sequence[Gradient]:
+        def by(x: Tensor, partial: Callable[..., Tensor]) -> Tensor:
+            whole = partial(upstream, y, *inputs)
+            return whole if len(inputs) == 1 else ops.sum_like(whole, x)
+
+        partials = self.partials or [None] * len(inputs)
+        return [partial and functools.partial(by, x, partial) for x, partial in zip(inputs, partials)]
+
+    def accept(self, x: Tensor) -> Tensor:
+        """`x` in a dtype that this op is defined on."""
+        kind = x.dtype.numpy.kind
+        if kind in self.kinds:
+            return x
+        if kind in "biu" and ("i" in self.kinds or "f" in self.kinds):
+            return cast(x, dtypes.int32 if "i" in self.kinds else dtypes.float32)
+        raise TypeError(f"`{self.name}` is not defined on {x.dtype} tensors. Cast the input first.")
+
+
+def unary(*definition: Any, **options: Any) -> Callable[[TensorLike], Tensor]:
+    op = Elementwise(*definition, **options)
+
+    def call(x: TensorLike) -> Tensor:
+        return apply(op, op.accept(convert(x)))
+
+    call.__name__ = call.__qualname__ = op.name
+    return call
+
+
+def binary(*definition: Any, **options: Any) -> Callable[[TensorLike, TensorLike], Tensor]:
+    op = Elementwise(*definition, **options)
+
+    def call(x: TensorLike, y: TensorLike) -> Tensor:
+        if not (isinstance(x, Tensor) and isinstance(y, Tensor) and x.dtype is y.dtype):
+            x, y = promote(x, y)
+        if x.dtype.numpy.kind not in op.kinds:
+            x, y = op.accept(x), op.accept(y)
+        return apply(op, x, y)
+
+    call.__name__ = call.__qualname__ = op.name
+    return call
+
+
+def _sigmoid(x: Array) -> Any:
+    small = np.exp(-np.abs(x))
+    return np.where(x >= 0, 1, small) / (1 + small)
+
+
+def _erf(x: Array) -> Array:
+    return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+
+def _power(x: Array, y: Array) -> Any:
+    if x.dtype.kind != "i":
+        return np.power(x, y)
+    # A negative power of an integer rounds toward zero.
+    return np.where(y >= 0, np.power(x, np.abs(y)), np.where(np.abs(x) == 1, np.power(x, y & 1), 0))
+
+
+def _same(upstream: Tensor, *_: Tensor) -> Tensor:
+    return upstream
+
+
+_NUMBERS, _REALS, _FLOATS, _BITS, _ANY = "iufc", "iuf", "fc", "biu", "biufcO"
+
+identity = unary("identity", lambda x: x, _same, kinds=_ANY)
+stop_gradient = unary("stop_gradient", lambda x: x, None, kinds=_ANY)
+
+add = binary("add", np.add, _same, _same, kinds=_ANY)
+subtract = binary("subtract", np.subtract, _same, lambda g, z, x, y: -g, kinds=_NUMBERS)
+multiply = binary("multiply", np.multiply, lambda g, z, x, y: g * y, lambda g, z, x, y: g * x)
+divide = binary("divide", np.divide, lambda g, z, x, y: g / y, lambda g, z, x, y: -(g * z) / y, kinds=_FLOATS)
+floor_divide = binary("floor_divide", np.floor_divide, kinds=_REALS)
+mod = binary("mod", np.mod, _same, lambda g, z, x, y: -g * (x // y), kinds=_REALS)
+negative = unary("negative", np.negative, lambda g, y, x: -g, kinds=_NUMBERS)
+absolute = unary("absolute", np.abs, lambda g, y, x: g * sign(x), kinds="biuf")
+sign = unary("sign", np.sign, lambda g, y, x: ops.zeros_like(x), kinds=_REALS)
+floor, ceil, rint = (unary(f.__name__, f, kinds="f") for f in (np.floor, np.ceil, np.rint))
+
+# A tie sends the gradient to the first argument.
+maximum = binary(
+    "maximum", np.maximum, lambda g, z, x, y: where(x >= y, g, 0), lambda g, z, x, y: where(x >= y, 0, g), kinds="biuf"
+)
+minimum = binary(
+    "minimum", np.minimum, lambda g, z, x, y: where(x <= y, g, 0), lambda g, z, x, y: where(x <= y, 0, g), kinds="biuf"
+)
+# The gradient looks at the result, so that the input need not be kept.
+relu = unary("relu", lambda x: np.maximum(x, 0), lambda g, y, x: where(y > 0, g, 0), kinds=_REALS)
+
+sqrt = unary("sqrt", np.sqrt, lambda g, y, x: 0.5 * g / y, kinds=_FLOATS)
+exp = unary("exp", np.exp, lambda g, y, x: g * y, kinds=_FLOATS)
+expm1 = unary("expm1", np.expm1, lambda g, y, x: g * exp(x), kinds=_FLOATS)
+log = unary("log", np.log, lambda g, y, x: g / x, kinds=_FLOATS)
+log1p = unary("log1p", np.log1p, lambda g, y, x: g / (1 + x), kinds=_FLOATS)
+sin = unary("sin", np.sin, lambda g, y, x: g * cos(x), kinds=_FLOATS)
+cos = unary("cos", np.cos, lambda g, y, x: -g * sin(x), kinds=_FLOATS)
+tanh = unary("tanh", np.tanh, lambda g, y, x: g * (1 - y * y), kinds=_FLOATS)
+sigmoid = unary("sigmoid", _sigmoid, lambda g, y, x: g * (y * (1 - y)), kinds="f")
+erf = unary("erf", _erf, lambda g, y, x: g * (2 / math.sqrt(math.pi)) * exp(-(x * x)), kinds="f")
+arctan2 = binary(
+    "arctan2",
+    np.arctan2,
+    lambda g, z, y, x: g * x / (x * x + y * y),
+    lambda g, z, y, x: -g * y / (x * x + y * y),
+    kinds="f",
+)
+_general_power = binary(
+    "power",
+    _power,
+    lambda g, z, x, y: g * y * power(x, where(y == 0, 1, y - 1)),
+    lambda g, z, x, y: g * z * log(where(x > 0, x, 1)),
+    kinds=_NUMBERS,
+)
+
+equal, not_equal, less, less_equal, greater, greater_equal = (
+    binary(f.__name__, f, kinds=_ANY, result=dtypes.bool_)
+    for f in (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+)
+bitwise_and, bitwise_or, bitwise_xor = (
+    binary(f.__name__, f, kinds=_BITS) for f in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+)
+invert = unary("invert", np.invert, kinds=_BITS)
+left_shift, right_shift = (binary(f.__name__, f, kinds="iu") for f in (np.left_shift, np.right_shift))
+
+_SELECT = Elementwise(
+    "where", np.where, None, lambda g, z, c, x, y: where(c, g, 0), lambda g, z, c, x, y: where(c, 0, g), kinds=_ANY
+)
+
+
+def where(condition: TensorLike, x: TensorLike, y: TensorLike) -> Tensor:
+    """`x` where the condition holds and `y` elsewhere."""
+    return apply(_SELECT, cast(condition, dtypes.bool_), *promote(x, y))
+
+
+def power(x: TensorLike, y: TensorLike) -> Tensor:
+    """`x ** y`. Small whole exponents become products, which are quicker and exact to differentiate."""
+    base, exponent = promote(x, y)
+    if type(y) in (int, float) and y in (1, 2, 3, 4) and base.dtype.is_numeric:
+        return functools.reduce(multiply, [base] * int(y))
+    return sqrt(base) if type(y) is float and y == 0.5 else _general_power(base, exponent)
+
+
+def square(x: TensorLike) -> Tensor:
+    return power(x, 2)
+
+
+def rsqrt(x: TensorLike) -> Tensor:
+    return 1 / sqrt(x)
+
+
+def clip(x: TensorLike, low: TensorLike, high: TensorLike) -> Tensor:
+    return maximum(minimum(x, high), low)
+
+
+def is_nan(x: TensorLike) -> Tensor:
+    x = convert(x)
+    return not_equal(x, x)
+
+
+def is_finite(x: TensorLike) -> Tensor:
+    return absolute(as_float(x)) < math.inf
+
+
+def divide_no_nan(x: TensorLike, y: TensorLike) -> Tensor:
+    """`x / y`, and 0 where `y` is 0."""
+    x, y = promote(x, y)
+    return where(y == 0, 0, divide(x, where(y == 0, 1, y)))
+
+
+@dataclass(frozen=True)
+class Cast(Primitive):
+    """Floats become integers by rounding toward zero, stopping at the type's limits, with NaN as 0."""
+
+    dtype: DType
+
+    def infer(self, x: Spec) -> Spec:
+        if dtypes.string in (x.dtype, self.dtype):
+            raise TypeError(f"Cannot cast {x.dtype} to {self.dtype}. Parse or format the values instead.")
+        return Spec(x.shape, self.dtype)
+
+    def forward(self, x: Array) -> Array:
+        if x.dtype.kind == "c" and not self.dtype.is_complex:
+            x = x.real
+        result = x.astype(self.dtype.numpy)
+        if x.dtype.kind == "f" and self.dtype.is_integer:  # What NumPy gives out of range depends on the CPU.
+            wide = x.astype(np.float64)
+            result[wide >= self.dtype.max], result[wide <= self.dtype.min] = self.dtype.max, self.dtype.min
+            result[np.isnan(x)] = 0
+        return result
+
+    def gradient(self, upstream: Tensor, y: Tensor, x: Tensor) -> tuple[Tensor | None]:
+        return (cast(upstream, x.dtype) if x.dtype.is_floating and y.dtype.is_floating else None,)
+
+
+def cast(x: TensorLike, dtype: Any) -> Tensor:
+    dtype = as_dtype(dtype)
+    if not isinstance(x, Tensor):
+        # Going through float32 would round a Python number that the wanted type can hold.
+        x = convert(x, dtype if dtype.is_floating else None)
+    return x if x.dtype is dtype else apply(Cast(dtype), x)
+
+
+@dataclass(frozen=True)
+class Bitcast(Primitive):
+    dtype: DType
+
+    def infer(self, x: Spec) -> Spec:
+        if x.dtype.size != self.dtype.size or not (x.dtype.is_numeric and self.dtype.is_numeric):
+            raise TypeError(f"Cannot read {x.dtype} as {self.dtype}: both must be numbers of one size.")
+        return Spec(x.shape, self.dtype)
+
+    def forward(self, x: Array) -> Array:
+        return x.view(self.dtype.numpy)
+
+    def gradient(self, upstream: Tensor, y: Tensor, x: Tensor) -> tuple[None]:
+        return (None,)
+
+
+def bitcast(x: TensorLike, dtype: Any) -> Tensor:
+    """The same bits, read as another type of the same size."""
+    return apply(Bitcast(as_dtype(dtype)), convert(x))

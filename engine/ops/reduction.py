@@ -1,0 +1,169 @@
+"""Ops that combine the elements along some axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import dtypes, ops
+from toolkit.engine.dispatch import apply
+from toolkit.engine.dtypes import DType
+from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.op import Primitive
+from toolkit.engine.ops.conversion import as_float, convert
+from toolkit.engine.ops.dimensions import Size, apply_sized, dims, size_tensor
+from toolkit.engine.ops.elementwise import cast, is_nan, stop_gradient, where
+from toolkit.engine.ops.layout import broadcast_to, iota, reshape, squeeze
+from toolkit.engine.shapes import Spec, normalize_axes, normalize_axis
+from toolkit.engine.tensor import Array, Tensor, TensorLike
+
+Axes = int | Sequence[int] | None
+
+
+def neutral(combine: str, dtype: DType) -> Any:
+    """What reducing no elements gives."""
+    if combine in ("add", "multiply"):
+        return int(combine == "multiply")
+    lowest, highest = (
+        (0, 1) if dtype.is_bool else (-math.inf, math.inf) if dtype.is_floating else (dtype.min, dtype.max)
+    )
+    return lowest if combine == "maximum" else highest
+
+
+@dataclass(frozen=True)
+class Reduce(Primitive):
+    """Folds `axes` with the elementwise op named `combine`, and leaves them with size 1."""
+
+    combine: str
+    axes: tuple[int, ...]
+
+    def infer(self, x: Spec) -> Spec:
+        if x.dtype is dtypes.string:
+            raise TypeError("Cannot reduce a string tensor.")
+        return Spec([1 if axis in self.axes else size for axis, size in enumerate(x.shape)], x.dtype)
+
+    def forward(self, x: Array) -> Any:
+        # NumPy adds outer axes one by one, which would lose digits over a large batch.
+        wide = np.float64 if self.combine == "add" and x.dtype.kind == "f" else x.dtype
+        start = neutral(self.combine, dtypes.OF_NUMPY[x.dtype])
+        return getattr(np, self.combine).reduce(x, self.axes, wide, keepdims=True, initial=start).astype(x.dtype)
+
+    def gradient(self, upstream: Tensor, y: Tensor, x: Tensor) -> tuple[Tensor]:
+        if self.combine == "add":
+            return (broadcast_to(upstream, dims(x)),)
+        if self.combine == "multiply":  # The product of the other elements, without dividing by a zero.
+            zero = x == 0
+            zeros, nonzero = reduce_sum(cast(zero, dtypes.int32), self.axes, True), where(zero, 1, x)
+            others = reduce_prod(nonzero, self.axes, True) / nonzero
+            return (where(zeros == cast(zero, dtypes.int32), upstream * others, 0),)
+        winners = cast(x == y, x.dtype)  # Ties share the gradient.
+        return (winners * (upstream / reduce_sum(winners, self.axes, True)),)
+
+
+def _reduce(combine: str, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    if axis is None and x.shape.rank is None:
+        x = reshape(x, (-1,))
+    axes = normalize_axes(axis, x.ndim)
+    result = apply(Reduce(combine, axes), x) if axes else x
+    return result if keepdims else squeeze(result, axes)
+
+
+def _countable(x: TensorLike) -> Tensor:
+    x = convert(x)
+    return cast(x, dtypes.int32) if x.dtype.is_bool else x
+
+
+def reduce_sum(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return _reduce("add", _countable(x), axis, keepdims)
+
+
+def reduce_prod(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return _reduce("multiply", _countable(x), axis, keepdims)
+
+
+def reduce_max(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return _reduce("maximum", convert(x), axis, keepdims)
+
+
+def reduce_min(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return _reduce("minimum", convert(x), axis, keepdims)
+
+
+def reduce_any(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return reduce_max(cast(x, dtypes.bool_), axis, keepdims)
+
+
+def reduce_all(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return reduce_min(cast(x, dtypes.bool_), axis, keepdims)
+
+
+def count(x: Tensor, axis: Axes = None, dtype: Any = dtypes.int32) -> Tensor:
+    """How many elements a reduction over `axis` combines, as a scalar tensor."""
+    sizes = dims(x)
+    return size_tensor(math.prod(sizes[index] for index in normalize_axes(axis, x.ndim)), dtype)
+
+
+def reduce_mean(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The mean, which for integers is a float32."""
+    x = as_float(x)
+    if x.dtype is dtypes.float16:  # The sum and the count would overflow long before the mean does.
+        return cast(reduce_mean(cast(x, dtypes.float32), axis, keepdims), x.dtype)
+    x = reshape(x, (-1,)) if axis is None and x.shape.rank is None else x
+    return reduce_sum(x, axis, keepdims) / count(x, axis, x.dtype)
+
+
+def _position(combine: str, x: TensorLike, axis: int, keepdims: bool) -> Tensor:
+    x = stop_gradient(x)
+    axis = normalize_axis(axis, x.ndim)
+    if x.shape[axis] == 0:
+        raise InvalidArgumentError(f"Axis {axis} of shape {x.shape} is empty, so it has no {combine}.")
+    length = dims(x)[axis]
+    positions = reshape(iota(length), (length, *[1] * (x.ndim - axis - 1)))
+    best = (x == _reduce(combine, x, axis, True)) | is_nan(x)
+    return reduce_min(where(best, positions, dtypes.int32.max), axis, keepdims)
+
+
+def argmax(x: TensorLike, axis: int = -1, keepdims: bool = False) -> Tensor:
+    """The int32 position of the first largest element. NaN counts as largest."""
+    return _position("maximum", x, axis, keepdims)
+
+
+def argmin(x: TensorLike, axis: int = -1, keepdims: bool = False) -> Tensor:
+    return _position("minimum", x, axis, keepdims)
+
+
+@dataclass(frozen=True)
+class SumTo(Primitive):
+    """Undoes a broadcast from `shape`, whose axes may not be known until the sizes are."""
+
+    shape: tuple[Size, ...]
+
+    def _axes(self, source: Sequence[int | None]) -> tuple[int, ...]:
+        added = len(source) - len(self.shape)
+        return (*range(added), *(i for i, size in enumerate(self.shape, added) if size == 1 and source[i] != 1))
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec(self.shape, x.dtype)
+
+    def forward(self, x: Array) -> Any:
+        axes = self._axes(x.shape)
+        return Reduce("add", axes).forward(x).reshape(self.shape) if axes else x
+
+    def gradient(self, upstream: Tensor, y: Tensor, x: Tensor) -> tuple[Tensor]:
+        return (broadcast_to(upstream, dims(x)),)
+
+    def expand(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        return [reshape(reduce_sum(inputs[0], self._axes(inputs[0].shape), True), self.shape)]
+
+
+def sum_like(x: Tensor, like: Tensor) -> Tensor:
+    """`x` summed down to the shape of `like`, which broadcasts to it."""
+    if x.shape == like.shape and x.shape.is_fully_defined():
+        return x
+    if like.shape.rank is None:  # Without a rank there is no telling, and no broadcast is by far the usual case.
+        return x
+    return ops.reduce_sum(x) if not like.ndim else apply_sized(SumTo(dims(like)), x)

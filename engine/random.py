@@ -1,0 +1,194 @@
+"""Random numbers that are a pure function of a key, with the same bits eagerly, compiled and on every CPU.
+
+A key is two uint32: a seed and a count of draws. Element `i` of a draw is Threefry-2x32 (Salmon and others,
+"Parallel random numbers: as easy as 1, 2, 3") of `i` under that key. Distributions use only exactly rounded ops.
+These streams are pinned by tests, and never change between releases.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import context, dtypes, ops, variable
+from toolkit.engine.context import state
+from toolkit.engine.dispatch import apply
+from toolkit.engine.ops.elementwise import Elementwise
+from toolkit.engine.tensor import Array, Tensor, TensorLike
+from toolkit.engine.variable import Storage, Variable
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+
+
+def threefry(key0: Any, key1: Any, x0: Any, x1: Any) -> tuple[Any, Any]:
+    """The twenty-round block cipher, on anything that has the arithmetic of uint32."""
+    keys = key0, key1, key0 ^ key1 ^ 0x1BD11BDA
+    x0, x1 = x0 + key0, x1 + key1
+    for step in range(1, 6):
+        for distance in _ROTATIONS[(step - 1) % 2]:
+            x0 = x0 + x1
+            x1 = (x1 << distance | x1 >> (32 - distance)) ^ x0
+        x0, x1 = x0 + keys[step % 3], x1 + (keys[(step + 1) % 3] + step)
+    return x0, x1
+
+
+def random_word(key0: Any, key1: Any, position: Any) -> Any:
+    first, second = threefry(key0, key1, position, 0)
+    return first ^ second
+
+
+_RANDOM_WORD = Elementwise("random_word", random_word, kinds="u")
+
+
+def derive(*numbers: int) -> int:
+    """A 64-bit seed that is a pure function of the given integers, such as a seed, a pass and an index."""
+    words = np.zeros(1, np.uint32), np.zeros(1, np.uint32)
+    for number in numbers:
+        low, high = np.array([[int(number) & 0xFFFFFFFF], [int(number) >> 32 & 0xFFFFFFFF]], np.uint32)
+        words = threefry(*words, low, high)
+    return int(words[0][0]) | int(words[1][0]) << 32
+
+
+def _key_array(seed: int) -> Array:
+    return np.array([seed & 0xFFFFFFFF, seed >> 32 & 0xFFFFFFFF], np.uint32)
+
+
+class Generator:
+    """A stream of keys. Its state is a variable, so traced functions draw afresh on each call."""
+
+    def __init__(self, seed: int | None = None, name: str = "seed_generator") -> None:
+        self.state = Variable(_key_array(fresh_seed() if seed is None else int(seed)), trainable=False, name=name)
+
+    def next(self) -> Tensor:
+        with variable.write_lock:
+            key = self.state.read()
+            self.state.assign(key + ops.iota(2, dtypes.uint32))
+        return key
+
+
+class _GlobalState(Variable):
+    """A variable that `keyed` can replace for one thread, even under code that was compiled earlier."""
+
+    @property
+    def storage(self) -> Storage:
+        return state.random_storage or self._shared
+
+    @storage.setter
+    def storage(self, value: Storage) -> None:
+        self._shared = value
+
+
+_root = int.from_bytes(os.urandom(8))
+_seeds_drawn = itertools.count()
+global_generator = Generator(0)
+global_generator.state = _GlobalState(_key_array(derive(_root)), trainable=False, name="global_seed_generator")
+
+
+def set_seed(seed: int) -> None:
+    """Restarts the global generator and the sequence of `fresh_seed`."""
+    global _root, _seeds_drawn
+    _root, _seeds_drawn = int(seed), itertools.count()
+    global_generator.state.storage.replace(_key_array(derive(_root)))
+
+
+def fresh_seed() -> int:
+    """A 31-bit seed for something that was given none. After `set_seed`, always the same sequence."""
+    return derive(_root, next(_seeds_drawn)) >> 33
+
+
+def keyed(seed: int) -> AbstractContextManager[None]:
+    """Within the block, this thread's unseeded draws are a pure function of `seed`."""
+    return context.changed(random_storage=Storage(_key_array(seed)))
+
+
+Seed = Generator | int | Tensor | Sequence[int] | None
+
+
+def as_key(seed: Seed) -> Tensor:
+    """The next key of a generator (the global one for None), or the one key that an integer or a pair names."""
+    if seed is None or isinstance(seed, Generator):
+        return (seed or global_generator).next()
+    if isinstance(seed, (int, np.integer)):
+        return ops.from_array(_key_array(int(seed)))
+    key = ops.convert(seed)
+    if not key.dtype.is_integer or key.shape != (2,):
+        raise ValueError(f"A seed must be an integer, a pair of integers, a seed generator or None, but is {seed!r}.")
+    return ops.cast(key, dtypes.uint32)
+
+
+def bits(shape: Any, seed: Seed = None) -> Tensor:
+    """Uniform uint32."""
+    key, sizes = as_key(seed), ops.as_sizes(shape)
+    return apply(_RANDOM_WORD, key[0], key[1], ops.reshape(ops.iota(math.prod(sizes), dtypes.uint32), sizes))
+
+
+def uniform(shape: Any, seed: Seed = None) -> Tensor:
+    """float32 in [0, 1)."""
+    return ops.cast(ops.bitcast(bits(shape, seed) >> 8, dtypes.int32), dtypes.float32) * 2.0**-24
+
+
+def integers(shape: Any, low: TensorLike, high: TensorLike, seed: Seed = None) -> Tensor:
+    """int64 in [low, high)."""
+    low, words = ops.cast(low, dtypes.int64), ops.cast(bits((2, *ops.as_sizes(shape)), seed), dtypes.int64)
+    return low + (words[0] >> 1 << 32 | words[1]) % (ops.cast(high, dtypes.int64) - low)
+
+
+def normal(shape: Any, seed: Seed = None, *, truncated: bool = False) -> Tensor:
+    """Standard normal float32; if truncated, within two standard deviations."""
+    centered = (uniform(shape, seed) - 0.5) * 2 + 2.0**-24
+    return math.sqrt(2) * inverse_erf(centered * 0.9544997 if truncated else centered)
+
+
+def permutation(count: int, seed: int) -> Array:
+    """A shuffle of 0 to count - 1, computed now even inside a trace."""
+    key0, key1 = _key_array(seed)[:, None]
+    high, low = threefry(key0, key1, np.arange(count, dtype=np.uint32), 0)
+    # The cipher is a bijection, so there are no ties and any sorting algorithm gives the same order.
+    return np.argsort(high.astype(np.uint64) << 32 | low)
+
+
+def dropout(x: TensorLike, rate: TensorLike, seed: Seed = None, noise_shape: Sequence[Any] | None = None) -> Tensor:
+    """Zeroes each element with probability `rate` and scales up the rest. None in `noise_shape` is the axis's size."""
+    x = ops.as_float(x)
+    sizes = ops.dims(x)
+    if noise_shape is not None:
+        sizes = tuple(own if size is None else size for size, own in zip(noise_shape, sizes[-len(noise_shape) :]))
+    kept = 1 - rate
+    return ops.where(uniform(sizes, seed) >= rate, x * ops.divide_no_nan(ops.cast(1, x.dtype), kept), 0)
+
+
+def _polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
+    return functools.reduce(lambda total, c: total * x + c, coefficients[2:], x * coefficients[0] + coefficients[1])
+
+
+def portable_log(x: Tensor) -> Tensor:
+    """The logarithm of positive, normal float32, with the same bits everywhere."""
+    word = ops.bitcast(x, dtypes.int32)
+    exponent = (word - 0x3F3504F3) >> 23  # Leaves a mantissa between sqrt(1/2) and sqrt(2).
+    mantissa = ops.bitcast(word - (exponent << 23), dtypes.float32)
+    s = (mantissa - 1) / (mantissa + 1)
+    return ops.cast(exponent, x.dtype) * math.log(2) + s * _polynomial(s * s, (2 / 9, 2 / 7, 2 / 5, 2 / 3, 2))
+
+
+# The coefficients of M. Giles, "Approximating the erfinv function", highest power first.
+_CENTRE = (
+    *(2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087),
+    *(-0.00125372503, -0.00417768164, 0.246640727, 1.50140941),
+)
+_TAILS = (
+    *(-0.000200214257, 0.000100950558, 0.00134934322, -0.00367342844, 0.00573950773),
+    *(-0.0076224613, 0.00943887047, 1.00167406, 2.83297682),
+)
+
+
+def inverse_erf(x: Tensor) -> Tensor:
+    """The inverse error function of float32 strictly between -1 and 1."""
+    w = -portable_log((1 - x) * (1 + x))
+    return x * ops.where(w < 5, _polynomial(w - 2.5, _CENTRE), _polynomial(ops.sqrt(ops.maximum(w, 5)) - 3, _TAILS))

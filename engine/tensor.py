@@ -1,0 +1,268 @@
+"""Tensors, which never change: eager ones hold an array, and symbols stand for a value in a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from toolkit.engine.dtypes import DType, float64
+from toolkit.engine.shapes import Spec, TensorShape
+
+if TYPE_CHECKING:
+    from toolkit.engine.tracing.graph import Node
+    from toolkit.engine.tracing.recorder import Recorder
+
+Array = NDArray[Any]
+TensorLike = Any  # A tensor, a variable, an array, a number, or nested lists of these.
+
+
+class Operand:
+    """The operators and conversions that tensors and variables share."""
+
+    dtype: DType
+    device = "/job:localhost/replica:0/task:0/device:CPU:0"
+    __array_priority__ = 100  # Makes `array + tensor` call the tensor's operator.
+
+    @property
+    def shape(self) -> TensorShape:
+        raise NotImplementedError
+
+    def peek(self) -> Array:
+        """The values without a copy. The caller must not change them."""
+        raise NotImplementedError
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.shape, self.dtype)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    def numpy(self) -> Any:
+        """A copy of the values: an array, or a NumPy scalar for rank 0."""
+        array = self.peek()
+        return array.copy() if array.ndim else array[()]
+
+    def item(self) -> Any:
+        return self.peek().item()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.peek(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.peek())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        return self.peek().__index__()
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.item(), format_spec) if format_spec else str(self)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("A scalar tensor has no length.")
+        if self.shape[0] is None:
+            raise TypeError(f"The length of a tensor of shape {self.shape} is unknown here. Use `shape(x)[0]`.")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return ops.index(self, key)
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __eq__(self, other: Any) -> Any:
+        return ops.equal(self, other) if _comparable(self, other) else NotImplemented
+
+    def __ne__(self, other: Any) -> Any:
+        return ops.not_equal(self, other) if _comparable(self, other) else NotImplemented
+
+    def __truediv__(self, other: TensorLike) -> Tensor:
+        return _true_divide(self, other)
+
+    def __rtruediv__(self, other: TensorLike) -> Tensor:
+        return _true_divide(other, self)
+
+    def __add__(self, other: TensorLike) -> Tensor:
+        return ops.add(self, other)
+
+    def __radd__(self, other: TensorLike) -> Tensor:
+        return ops.add(other, self)
+
+    def __sub__(self, other: TensorLike) -> Tensor:
+        return ops.subtract(self, other)
+
+    def __rsub__(self, other: TensorLike) -> Tensor:
+        return ops.subtract(other, self)
+
+    def __mul__(self, other: TensorLike) -> Tensor:
+        return ops.multiply(self, other)
+
+    def __rmul__(self, other: TensorLike) -> Tensor:
+        return ops.multiply(other, self)
+
+    def __floordiv__(self, other: TensorLike) -> Tensor:
+        return ops.floor_divide(self, other)
+
+    def __rfloordiv__(self, other: TensorLike) -> Tensor:
+        return ops.floor_divide(other, self)
+
+    def __mod__(self, other: TensorLike) -> Tensor:
+        return ops.mod(self, other)
+
+    def __rmod__(self, other: TensorLike) -> Tensor:
+        return ops.mod(other, self)
+
+    def __pow__(self, other: TensorLike) -> Tensor:
+        return ops.power(self, other)
+
+    def __rpow__(self, other: TensorLike) -> Tensor:
+        return ops.power(other, self)
+
+    def __matmul__(self, other: TensorLike) -> Tensor:
+        return ops.matmul(self, other)
+
+    def __rmatmul__(self, other: TensorLike) -> Tensor:
+        return ops.matmul(other, self)
+
+    def __and__(self, other: TensorLike) -> Tensor:
+        return ops.bitwise_and(self, other)
+
+    def __rand__(self, other: TensorLike) -> Tensor:
+        return ops.bitwise_and(other, self)
+
+    def __or__(self, other: TensorLike) -> Tensor:
+        return ops.bitwise_or(self, other)
+
+    def __ror__(self, other: TensorLike) -> Tensor:
+        return ops.bitwise_or(other, self)
+
+    def __xor__(self, other: TensorLike) -> Tensor:
+        return ops.bitwise_xor(self, other)
+
+    def __rxor__(self, other: TensorLike) -> Tensor:
+        return ops.bitwise_xor(other, self)
+
+    def __lt__(self, other: TensorLike) -> Tensor:
+        return ops.less(self, other)
+
+    def __le__(self, other: TensorLike) -> Tensor:
+        return ops.less_equal(self, other)
+
+    def __gt__(self, other: TensorLike) -> Tensor:
+        return ops.greater(self, other)
+
+    def __ge__(self, other: TensorLike) -> Tensor:
+        return ops.greater_equal(self, other)
+
+    def __lshift__(self, other: TensorLike) -> Tensor:
+        return ops.left_shift(self, other)
+
+    def __rshift__(self, other: TensorLike) -> Tensor:
+        return ops.right_shift(self, other)
+
+    def __neg__(self) -> Tensor:
+        return ops.negative(self)
+
+    def __pos__(self) -> Tensor:
+        return ops.identity(self)
+
+    def __abs__(self) -> Tensor:
+        return ops.absolute(self)
+
+    def __invert__(self) -> Tensor:
+        return ops.invert(self)
+
+
+class Tensor(Operand):
+    """An immutable array of numbers or strings."""
+
+    def set_shape(self, shape: Any) -> None:
+        """Declares what the shape is, where tracing could not infer it."""
+        self.shape.merge_with(shape)
+
+
+class EagerTensor(Tensor):
+    """A tensor whose values exist."""
+
+    def __init__(self, array: Array, dtype: DType) -> None:
+        self.array = array
+        self.dtype = dtype
+
+    @property
+    def shape(self) -> TensorShape:
+        return tuple.__new__(TensorShape, self.array.shape)
+
+    def peek(self) -> Array:
+        return self.array
+
+    def __repr__(self) -> str:
+        return f"<Tensor: shape={self.shape}, dtype={self.dtype}, numpy={self.numpy()!r}>"
+
+    def __str__(self) -> str:
+        return f"Tensor({self.numpy()}, shape={self.shape}, dtype={self.dtype})"
+
+
+class Symbol(Tensor):
+    """A tensor in a graph: one of the graph's inputs, or an output of `node`."""
+
+    def __init__(self, spec: Spec, graph: Recorder | None = None, node: Node | None = None) -> None:
+        self._spec = spec
+        self.dtype = spec.dtype
+        self.graph = graph
+        self.node = node
+
+    @property
+    def spec(self) -> Spec:
+        return self._spec
+
+    @property
+    def shape(self) -> TensorShape:
+        return self._spec.shape
+
+    def set_shape(self, shape: Any) -> None:
+        self._spec = Spec(self.shape.merge_with(shape), self.dtype)
+
+    def peek(self) -> Array:
+        raise TypeError(
+            f"{self!r} has no value yet, because a function is being traced. Compute with ops instead of Python or "
+            "NumPy, wrap that code in `py_function`, or run eagerly."
+        )
+
+    def __index__(self) -> int:
+        known = ops.static_value(self)
+        return (self.peek() if known is None else known).__index__()
+
+    def __repr__(self) -> str:
+        return f"<symbolic Tensor: shape={self.shape}, dtype={self.dtype}>"
+
+
+def _comparable(tensor: Operand, other: Any) -> bool:
+    if isinstance(other, (str, bytes)):
+        return tensor.dtype == "string"
+    return isinstance(other, (Operand, int, float, complex, list, tuple, np.ndarray, np.generic))
+
+
+def _true_divide(x: TensorLike, y: TensorLike) -> Tensor:
+    """The `/` operator, which divides integers in float64 as TensorFlow does."""
+    x, y = ops.promote(x, y)
+    return ops.divide(ops.cast(x, float64), y) if x.dtype.is_integer else ops.divide(x, y)
+
+
+from toolkit.engine import ops  # noqa: E402  Operators are ops, and ops are written with operators.

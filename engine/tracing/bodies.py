@@ -1,0 +1,51 @@
+"""What calls, branches and loops share: they are ops that hold graphs and carry those graphs' effects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from toolkit.engine.op import PYTHON, Effects, Op
+from toolkit.engine.shapes import Spec
+from toolkit.engine.tensor import Tensor
+from toolkit.engine.tracing.graph import Graph
+from toolkit.engine.tracing.recorder import Recorder
+from toolkit.engine.variable import Read, Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Structured(Op):
+    costly = True
+
+    @property
+    def bodies(self) -> Sequence[Graph]:
+        raise NotImplementedError
+
+    @cached_property
+    def effects(self) -> Effects:
+        return Effects.union(body.effects for body in self.bodies)
+
+    @cached_property
+    def variables(self) -> Sequence[Variable]:
+        return tuple(dict.fromkeys(variable for body in self.bodies for variable in body.variables))
+
+
+def hoist_reads(graph: Graph) -> tuple[Graph, list[Variable]]:
+    """Makes an input of each read of a variable that cannot change while the graph runs, and lists those variables.
+
+    A gradient then has no need to keep such a value, and a loop reads it once.
+    """
+    written = set(graph.effects.writes)
+    hoisted = {node: node.op.variable for node in graph.nodes if isinstance(node.op, Read)}
+    hoisted = {node: variable for node, variable in hoisted.items() if not {variable, PYTHON} & written}
+    inputs = [*graph.inputs, *(node.outputs[0] for node in hoisted)]
+    return Graph(inputs, [node for node in graph.nodes if node not in hoisted], graph.outputs), list(hoisted.values())
+
+
+def trace_body(body: Callable[..., Sequence[Tensor]], specs: Sequence[Spec]) -> tuple[Graph, list[Tensor]]:
+    """The graph of a function of flat tensors, and the outer tensors that follow its declared inputs."""
+    with Recorder() as recorder:
+        graph = recorder.finish(body(*map(recorder.input, specs)))
+    graph, variables = hoist_reads(graph)
+    return graph, [*recorder.captures, *(variable.read() for variable in variables)]

@@ -1,0 +1,134 @@
+"""Running one of several functions, chosen by a tensor."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from toolkit.engine import dtypes, nest, ops
+from toolkit.engine.autodiff.through_graphs import pull_back, with_residuals
+from toolkit.engine.context import state
+from toolkit.engine.dispatch import apply_all
+from toolkit.engine.op import Op
+from toolkit.engine.shapes import Spec
+from toolkit.engine.tensor import Array, Symbol, Tensor, TensorLike
+from toolkit.engine.tracing.bodies import Structured, trace_body
+from toolkit.engine.tracing.graph import Graph
+from toolkit.engine.tracing.recorder import Recorder, replay
+
+if TYPE_CHECKING:
+    from toolkit.engine.op import Gradient
+
+
+@dataclass(frozen=True, eq=False)
+class Switch(Structured):
+    """Runs the branch that its first input names, or the last if there is none such. All take the other inputs."""
+
+    branches: Sequence[Graph]
+    # With residuals: each branch's own graph, and where among the results that graph's outputs are.
+    kept: Sequence[tuple[Graph, Sequence[int]]] | None = None
+
+    @property
+    def bodies(self) -> Sequence[Graph]:
+        return self.branches
+
+    def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
+        return [_common_spec(alternatives) for alternatives in zip(*(branch.outputs for branch in self.branches))]
+
+    def forward_all(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        index = int(inputs[0])
+        return self.branches[index if 0 <= index < len(self.branches) else -1].run(inputs[1:])
+
+    def with_residuals(self) -> tuple[Op, int | None]:
+        if self.kept is not None:
+            return self, None
+        visible, graphs = len(self.branches[0].outputs), [with_residuals(branch) for branch in self.branches]
+        specs, kept = [y.spec for y in graphs[0].outputs[:visible]], []
+        for graph in graphs:
+            residuals = [y.spec for y in graph.outputs[visible:]]
+            kept.append((graph, [*range(visible), *range(len(specs), len(specs) + len(residuals))]))
+            specs += residuals
+        return Switch([_padded(graph, places, specs) for graph, places in kept], kept), visible
+
+    def backward(
+        self,
+        upstream: Sequence[Tensor | None],
+        outputs: Sequence[Tensor],
+        inputs: Sequence[Tensor],
+        needed: Sequence[bool],
+    ) -> Sequence[Gradient]:
+        sources, connected = [*inputs[1:], *self.variables], set()
+
+        def through(graph: Graph, places: Sequence[int]) -> list[Tensor | None]:
+            own, incoming = [outputs[i] for i in places], [upstream[i] for i in places]
+            found = pull_back(graph, inputs[1:], own, incoming, self.variables, needed[1:])
+            connected.update(position for position, gradient in enumerate(found) if gradient is not None)
+            return [
+                (ops.zeros_like(x) if gradient is None else ops.convert(gradient)) if need else None
+                for x, gradient, need in zip(sources, found, needed[1:])
+            ]
+
+        assert self.kept is not None
+        gradients = switch(inputs[0], [functools.partial(through, *branch) for branch in self.kept])
+        return [None, *(gradient if position in connected else None for position, gradient in enumerate(gradients))]
+
+
+def _common_spec(alternatives: Sequence[Tensor]) -> Spec:
+    shape = alternatives[0].shape
+    for other in alternatives:
+        if other.dtype is not alternatives[0].dtype:
+            raise TypeError(
+                f"One branch returns {alternatives[0].dtype} where another returns {other.dtype}. Cast one of them."
+            )
+        shape = shape.most_specific_compatible_shape(other.shape)
+    return Spec(shape, alternatives[0].dtype)
+
+
+def _padded(graph: Graph, places: Sequence[int], specs: Sequence[Spec]) -> Graph:
+    """The graph with its outputs at `places`, and zeros standing in for the other branches' residuals."""
+    with Recorder() as recorder:
+        own = dict(zip(places, replay(graph, [recorder.input(x.spec) for x in graph.inputs])))
+        return recorder.finish([own[i] if i in own else _filler(spec) for i, spec in enumerate(specs)])
+
+
+def _filler(spec: Spec) -> Tensor:
+    return ops.zeros(() if spec.shape.rank is None else [size or 0 for size in spec.shape], spec.dtype)
+
+
+def switch(index: TensorLike, branches: Sequence[Callable[[], Any]]) -> Any:
+    """The result of `branches[index]()`, or of the last branch if the index is out of range."""
+    index = ops.reshape(ops.cast(index, dtypes.int32), ())
+    if state.recorder is None:
+        return branches[int(index) if 0 <= int(index) < len(branches) else -1]()
+    results: list[tuple[list[Any], nest.Structure]] = []
+
+    def flat(branch: Callable[[], Any]) -> list[Tensor]:
+        results.append(nest.take_apart(branch()))
+        return [ops.convert(leaf) for leaf in results[-1][0] if leaf is not None]
+
+    traced = [trace_body(functools.partial(flat, branch), ()) for branch in branches]
+    (leaves, structure), absent = results[0], [[leaf is None for leaf in result[0]] for result in results]
+    for (_, other), gaps in zip(results, absent):
+        if not nest.same_structure(structure, other) or gaps != absent[0]:
+            raise TypeError(
+                f"The branches must return alike, with None in the same places, but one returns "
+                f"{nest.describe(structure)} and another {nest.describe(other)}."
+            )
+    operands = [x for _, captured in traced for x in captured]
+    graphs, start = [], 0
+    for graph, captured in traced:
+        inputs = [Symbol(x.spec) for x in operands]
+        inputs[start : start + len(captured)] = graph.inputs
+        graphs.append(Graph(inputs, graph.nodes, graph.outputs))
+        start += len(captured)
+    outputs = iter(apply_all(Switch(graphs), [index, *operands]))
+    return nest.assemble(structure, [None if leaf is None else next(outputs) for leaf in leaves])
+
+
+def cond(pred: TensorLike, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
+    """The result of one function or the other. Only the chosen one runs."""
+    if isinstance(pred, bool):
+        return true_fn() if pred else false_fn()
+    return switch(~ops.cast(pred, dtypes.bool_), [true_fn, false_fn])

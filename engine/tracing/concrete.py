@@ -1,0 +1,86 @@
+"""One trace of a Python function: a graph, and the structure of what goes in and comes out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import nest, ops
+from toolkit.engine.context import state
+from toolkit.engine.dispatch import apply_all
+from toolkit.engine.shapes import Spec
+from toolkit.engine.tensor import Array, EagerTensor, Operand, Tensor
+from toolkit.engine.tracing.bodies import hoist_reads
+from toolkit.engine.tracing.call import Call
+from toolkit.engine.tracing.graph import Graph
+from toolkit.engine.tracing.recorder import Recorder, replay
+from toolkit.engine.variable import Variable
+from toolkit.engine.versioned import Versioned
+
+_TENSOR_LIKE = (Operand, np.ndarray, np.generic, bool, int, float, str, bytes)
+
+
+class Trace:
+    """A graph that can be called. Results that cannot be tensors, such as None, are returned as they were traced."""
+
+    def __init__(self, recorder: Recorder, result: Any) -> None:
+        leaves, self._structure = nest.take_apart(result)
+        self._fixed = {place: leaf for place, leaf in enumerate(leaves) if not isinstance(leaf, _TENSOR_LIKE)}
+        self.graph: Graph = recorder.finish([ops.convert(leaf) for leaf in leaves if isinstance(leaf, _TENSOR_LIKE)])
+        self.captured = list(recorder.captures)
+        self._dtypes = [y.dtype for y in self.graph.outputs]
+        self._versions = [(owner.__dict__, owner._version) for owner in recorder.used.values()]
+        self._checked_at = Versioned.changes
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether a layer, optimizer or other versioned object that the trace used has changed since."""
+        if self._checked_at != Versioned.changes:
+            changes = Versioned.changes
+            if any(attributes.get("_version", 0) != version for attributes, version in self._versions):
+                return True
+            self._checked_at = changes
+        return False
+
+    @property
+    def structured_outputs(self) -> Any:
+        return self.pack(self.graph.outputs)
+
+    def pack(self, outputs: Sequence[Any]) -> Any:
+        """Flat outputs in the structure that the function returned."""
+        if self._fixed:
+            remaining = iter(outputs)
+            places = range(len(outputs) + len(self._fixed))
+            outputs = [self._fixed[place] if place in self._fixed else next(remaining) for place in places]
+        return outputs[0] if self._structure is None else nest.assemble(self._structure, outputs)
+
+    def run(self, arrays: Sequence[Array], repeat: int = 1) -> Sequence[Array]:
+        """Flat arrays in and out, unseen by tapes. With `repeat`, runs that often and gives the last outputs."""
+        if self.captured:
+            arrays = [*arrays, *[x.peek() for x in self.captured]]
+        return self.graph.executable(arrays, repeat)
+
+    def call_flat(self, tensors: Sequence[Tensor]) -> Any:
+        """The function's result for these tensors, one for each Spec that it was traced with."""
+        if state.recorder is not None:
+            return self.pack(replay(self.graph, [*tensors, *self.captured]))
+        if state.tapes:
+            call, variables = self._as_op
+            return self.pack(apply_all(call, [*tensors, *self.captured, *(v.read() for v in variables)]))
+        return self.pack(list(map(EagerTensor, self.run([x.peek() for x in tensors]), self._dtypes)))
+
+    @cached_property
+    def _as_op(self) -> tuple[Call, list[Variable]]:
+        graph, variables = hoist_reads(self.graph)
+        return Call(graph), variables
+
+
+def trace(python_function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Trace:
+    """Traces a function. Each Spec among the arguments becomes an input; everything else is passed as it is."""
+    leaves, structure = nest.take_apart((args, kwargs))
+    with Recorder() as recorder:
+        args, kwargs = nest.assemble(structure, [recorder.input(x) if isinstance(x, Spec) else x for x in leaves])
+        return Trace(recorder, python_function(*args, **kwargs))

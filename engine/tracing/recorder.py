@@ -1,0 +1,122 @@
+"""Building a graph from the ops that Python code applies, and applying a graph's ops again."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import Any, Self
+
+from toolkit.engine import context
+from toolkit.engine.context import state
+from toolkit.engine.dispatch import apply_all
+from toolkit.engine.op import Op
+from toolkit.engine.shapes import Spec
+from toolkit.engine.tensor import Symbol, Tensor
+from toolkit.engine.tracing.graph import EffectOrder, Graph, Node, Origin
+from toolkit.engine.versioned import Versioned
+
+_USER_CODE_IN_PACKAGE = "toolkit.examples"
+
+
+def is_library_frame(frame: FrameType) -> bool:
+    module = frame.f_globals.get("__name__") or ""
+    ours = module.startswith("toolkit.") and not module.startswith(_USER_CODE_IN_PACKAGE)
+    return ours or module in ("contextlib", "functools")
+
+
+def current_origin() -> Origin:
+    frame = sys._getframe(1)
+    while frame.f_back and is_library_frame(frame):
+        frame = frame.f_back
+    return Origin(state.scope, os.fspath(frame.f_code.co_filename), frame.f_lineno)
+
+
+class Recorder:
+    """While it is entered, ops become nodes instead of running, and outer tapes see none of them."""
+
+    def __init__(self) -> None:
+        self.outer = state.recorder
+        self.inputs: list[Symbol] = []
+        self.nodes: list[Node] = []
+        # Tensors from outside that the ops use. Each becomes one more input, after the declared ones.
+        self.captures: dict[Tensor, Symbol] = {}
+        self.used: dict[int, Versioned] = self.outer.used if self.outer else {}
+        self._sources: dict[Symbol, Tensor] = {}
+        self._order = EffectOrder()
+
+    def __enter__(self) -> Self:
+        self._suspended = state.recorder, state.tapes
+        state.recorder, state.tapes = self, ()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        state.recorder, state.tapes = self._suspended
+
+    def input(self, spec: Spec) -> Symbol:
+        self.inputs.append(Symbol(spec, self))
+        return self.inputs[-1]
+
+    def add(self, op: Op, inputs: Sequence[Tensor]) -> Sequence[Symbol]:
+        symbols = [self.capture(x) for x in inputs]
+        specs = op.infer_all([x.spec for x in symbols])
+        node = Node(op, symbols, state.origin or current_origin())
+        node.outputs = [Symbol(spec, self, node) for spec in specs]
+        node.after = self._control_edges(node)
+        self.nodes.append(node)
+        return node.outputs
+
+    def _control_edges(self, node: Node) -> Sequence[Node]:
+        return self._order.place(node) if node.op.effects else ()
+
+    def capture(self, x: Tensor) -> Symbol:
+        """The symbol that stands for `x` in this graph."""
+        if isinstance(x, Symbol) and x.graph is self:
+            return x
+        if x not in self.captures:
+            if isinstance(x, Symbol) and not self._is_within(x.graph):
+                raise TypeError(
+                    f"{x!r} was made in another trace, branch or loop body, and does not exist here. "
+                    "Return it from there, or keep it in a Variable."
+                )
+            self.captures[x] = Symbol(x.spec, self)
+            self._sources[self.captures[x]] = x
+        return self.captures[x]
+
+    def _is_within(self, other: Recorder | None) -> bool:
+        return self.outer is not None and (self.outer is other or self.outer._is_within(other))
+
+    def source_of(self, symbol: Symbol) -> Tensor | None:
+        """The outer tensor that a captured symbol stands for."""
+        return self._sources.get(symbol)
+
+    def note_use(self, owner: Versioned) -> None:
+        self.used[id(owner)] = owner
+
+    def finish(self, outputs: Sequence[Tensor]) -> Graph:
+        symbols = [self.capture(y) for y in outputs]
+        return Graph([*self.inputs, *self.captures.values()], self.nodes, symbols)
+
+
+def replay_node(node: Node, inputs: Sequence[Tensor], op: Op | None = None) -> Sequence[Tensor]:
+    """Applies a node's op, or another in its place, on behalf of the line that made the node."""
+    with context.changed(origin=node.origin):
+        try:
+            return apply_all(op or node.op, inputs)
+        except Exception as error:
+            node.blame(error)
+            raise
+
+
+def replay(
+    graph: Graph, inputs: Sequence[Tensor], visit: Callable[[Node, Sequence[Tensor]], Sequence[Tensor]] = replay_node
+) -> list[Tensor]:
+    """Applies a graph's nodes here and now, through `visit`. Every pass is a replay, so all keep effects in order."""
+    values: dict[Symbol, Any] = dict(zip(graph.inputs, inputs, strict=True))
+    for node in graph.nodes:
+        for old, new in zip(node.outputs, visit(node, [values[x] for x in node.inputs])):
+            if isinstance(new, Symbol) and new.shape != old.shape and not new.shape.is_fully_defined():
+                new.set_shape(old.shape)  # What `set_shape` declared is not in the op.
+            values[old] = new
+    return [values[y] for y in graph.outputs]
