@@ -1,0 +1,5 @@
+"""Callbacks."""
+
+from toolkit.callbacks.callback import Callback
+
+__all__ = ["Callback"]
