@@ -1,0 +1,267 @@
+"""Activation functions. Each takes a tensor, an array or a symbolic tensor."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from toolkit.engine import Tensor, ops, serialization
+from toolkit.engine.ops.reduction import Axes
+from toolkit.engine.tensor import TensorLike
+from toolkit.layers.identifiers import resolve
+from toolkit.layers.symbolic import operation
+
+Activation = Callable[..., Any]
+F = TypeVar("F", bound=Activation)
+
+_MODULE = "keras.activations"
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+
+def _activation(function: F) -> F:
+    registered: F = serialization.builtin(_MODULE)(operation(function))
+    return registered
+
+
+def remember_logits(output: Tensor, logits: Tensor, activation: str) -> Tensor:
+    """Lets a cross-entropy loss work from the logits, which stays finite where the probabilities saturate."""
+    vars(output).update(_keras_logits=logits, _keras_activation=activation)
+    return output
+
+
+@serialization.builtin(_MODULE)
+def linear(x: TensorLike) -> Any:
+    """`x`, unchanged."""
+    return x
+
+
+@_activation
+def relu(x: TensorLike, negative_slope: float = 0.0, max_value: float | None = None, threshold: float = 0.0) -> Tensor:
+    """`x` above `threshold`, up to `max_value`, and `negative_slope * (x - threshold)` below it.
+
+    >>> relu([-1.0, 2.0, 9.0], max_value=6.0).numpy().tolist()
+    [0.0, 2.0, 6.0]
+    """
+    x = ops.convert(x)
+    if negative_slope or threshold:
+        x = ops.where(x > threshold, x, negative_slope * (x - threshold) if negative_slope else 0)
+    else:
+        x = ops.relu(x)
+    return x if max_value is None else ops.where(x >= max_value, max_value, x)
+
+
+@_activation
+def leaky_relu(x: TensorLike, negative_slope: float = 0.2) -> Tensor:
+    """`x` where it is positive, and `negative_slope * x` elsewhere."""
+    return relu(x, negative_slope)
+
+
+@_activation
+def relu6(x: TensorLike) -> Tensor:
+    """`x` limited to the range from 0 to 6."""
+    return relu(x, max_value=6)
+
+
+@_activation
+def elu(x: TensorLike, alpha: float = 1.0) -> Tensor:
+    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    x = ops.as_float(x)
+    return ops.where(x > 0, x, alpha * ops.expm1(ops.minimum(x, 0)))
+
+
+@_activation
+def celu(x: TensorLike, alpha: float = 1.0) -> Tensor:
+    """An `elu` whose slope is continuous for every `alpha`: `alpha * (exp(x / alpha) - 1)` below zero."""
+    x = ops.as_float(x)
+    return ops.where(x > 0, x, alpha * ops.expm1(ops.minimum(x, 0) / alpha))
+
+
+@_activation
+def selu(x: TensorLike) -> Tensor:
+    """An `elu` scaled so that zero mean and unit variance carry from layer to layer."""
+    return SELU_SCALE * elu(x, SELU_ALPHA)
+
+
+@_activation
+def gelu(x: TensorLike, approximate: bool = False) -> Tensor:
+    """`x` times the standard normal distribution function of `x`, or its approximation by `tanh`."""
+    x = ops.as_float(x)
+    if approximate:
+        return 0.5 * x * (1 + ops.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+    return 0.5 * x * (1 + ops.erf(x * math.sqrt(0.5)))
+
+
+@_activation
+def sigmoid(x: TensorLike) -> Tensor:
+    """`1 / (1 + exp(-x))`."""
+    x = ops.as_float(x)
+    return remember_logits(ops.sigmoid(x), x, "sigmoid")
+
+
+@_activation
+def softmax(x: TensorLike, axis: Axes = -1) -> Tensor:
+    """`exp(x)`, scaled to sum to 1 along `axis`."""
+    x = ops.as_float(x)
+    return remember_logits(ops.softmax(x, axis), x, "softmax")
+
+
+@_activation
+def log_softmax(x: TensorLike, axis: Axes = -1) -> Tensor:
+    """The logarithm of `softmax`, without its underflow."""
+    return ops.log_softmax(x, axis)
+
+
+@_activation
+def sparsemax(x: TensorLike, axis: int = -1) -> Tensor:
+    """The nearest probability distribution along `axis`. Time and memory grow with the square of that axis."""
+    z = ops.moveaxis(ops.as_float(x), axis, -1)
+    z = z - ops.stop_gradient(ops.reduce_max(z, -1, keepdims=True))
+    # An entry is in the support if the larger ones exceed it by less than 1 in all. This needs no sort.
+    excess = ops.reduce_sum(ops.relu(z[..., None, :] - z[..., None]), -1)
+    support = excess < 1
+    size = ops.reduce_sum(ops.cast(support, z.dtype), -1, keepdims=True)
+    level = (ops.reduce_sum(ops.where(support, z, 0), -1, keepdims=True) - 1) / size
+    return ops.moveaxis(ops.relu(z - level), -1, axis)
+
+
+@_activation
+def softplus(x: TensorLike) -> Tensor:
+    """`log(1 + exp(x))`."""
+    x = ops.as_float(x)
+    # Unlike `abs`, a selection keeps the slope of one half at zero.
+    return ops.where(x > 0, x, 0) + ops.log1p(ops.exp(ops.where(x > 0, -x, x)))
+
+
+@_activation
+def log_sigmoid(x: TensorLike) -> Tensor:
+    """The logarithm of `sigmoid`, without its underflow."""
+    return -softplus(-ops.as_float(x))
+
+
+@_activation
+def softsign(x: TensorLike) -> Tensor:
+    """`x / (1 + abs(x))`."""
+    x = ops.as_float(x)
+    return x / (1 + abs(x))
+
+
+@_activation
+def squareplus(x: TensorLike, b: float = 4) -> Tensor:
+    """`(x + sqrt(x**2 + b)) / 2`."""
+    x = ops.as_float(x)
+    return (x + ops.sqrt(x * x + b)) / 2
+
+
+@_activation
+def sparse_plus(x: TensorLike) -> Tensor:
+    """0 up to -1, `x` from 1 on, and a parabola between them."""
+    x = ops.as_float(x)
+    return ops.where(x <= -1, 0, ops.where(x >= 1, x, (x + 1) ** 2 / 4))
+
+
+@_activation
+def sparse_sigmoid(x: TensorLike) -> Tensor:
+    """0 up to -1, 1 from 1 on, and a line between them."""
+    return relu((ops.as_float(x) + 1) / 2, max_value=1)
+
+
+@_activation
+def silu(x: TensorLike) -> Tensor:
+    """`x * sigmoid(x)`, also called swish."""
+    x = ops.as_float(x)
+    return x * ops.sigmoid(x)
+
+
+@_activation
+def mish(x: TensorLike) -> Tensor:
+    """`x * tanh(softplus(x))`."""
+    x = ops.as_float(x)
+    return x * ops.tanh(softplus(x))
+
+
+@_activation
+def glu(x: TensorLike, axis: int = -1) -> Tensor:
+    """The first half of `axis`, times the sigmoid of the second half."""
+    values, gates = ops.split(ops.as_float(x), 2, axis)
+    return values * ops.sigmoid(gates)
+
+
+@_activation
+def tanh(x: TensorLike) -> Tensor:
+    """The hyperbolic tangent."""
+    return ops.tanh(x)
+
+
+@_activation
+def tanh_shrink(x: TensorLike) -> Tensor:
+    """`x - tanh(x)`."""
+    x = ops.as_float(x)
+    return x - ops.tanh(x)
+
+
+@_activation
+def exponential(x: TensorLike) -> Tensor:
+    """`exp(x)`."""
+    return ops.exp(x)
+
+
+@_activation
+def hard_sigmoid(x: TensorLike) -> Tensor:
+    """0 up to -3, 1 from 3 on, and a line between them."""
+    return relu6(ops.as_float(x) + 3) / 6
+
+
+@_activation
+def hard_silu(x: TensorLike) -> Tensor:
+    """`x * hard_sigmoid(x)`, also called hard swish."""
+    x = ops.as_float(x)
+    return x * hard_sigmoid(x)
+
+
+@_activation
+def hard_tanh(x: TensorLike) -> Tensor:
+    """`x` limited to the range from -1 to 1."""
+    return ops.clip(x, -1, 1)
+
+
+@_activation
+def hard_shrink(x: TensorLike, threshold: float = 0.5) -> Tensor:
+    """0 within `threshold` of zero, and `x` elsewhere."""
+    x = ops.convert(x)
+    return ops.where(abs(x) <= threshold, 0, x)
+
+
+@_activation
+def soft_shrink(x: TensorLike, threshold: float = 0.5) -> Tensor:
+    """`x` moved toward zero by `threshold`, but not past it."""
+    x = ops.as_float(x)
+    return x - ops.clip(x, -threshold, threshold)
+
+
+@_activation
+def threshold(x: TensorLike, threshold: float, default_value: float) -> Tensor:
+    """`x` above `threshold`, and `default_value` elsewhere."""
+    x = ops.convert(x)
+    return ops.where(x > threshold, x, default_value)
+
+
+swish, hard_swish = silu, hard_silu
+
+
+def get(identifier: Any) -> Activation:
+    """The activation for a name, a config or a callable. None is `linear`."""
+    return deserialize(identifier)
+
+
+def deserialize(config: Any, custom_objects: dict[str, Any] | None = None) -> Activation:
+    if isinstance(config, type):
+        raise ValueError(f"An activation is a function or an instance, not a class. Write `{config.__name__}()`.")
+    activation: Activation = linear if config is None else resolve(config, _MODULE, custom_objects)
+    return activation
+
+
+def serialize(activation: Activation) -> Any:
+    """The name of a built-in activation, or the config of any other."""
+    name = getattr(activation, "__name__", "")
+    return name if globals().get(name) is activation else serialization.serialize(activation)

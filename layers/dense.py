@@ -1,0 +1,175 @@
+"""Fully connected layers."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from toolkit.engine import Tensor, ops
+from toolkit.engine.serialization import builtin
+from toolkit.layers import activations, constraints, initializers, regularizers
+from toolkit.layers.arguments import Shape, is_integer, refuse_unsupported, require_integer
+from toolkit.layers.input_spec import InputSpec
+from toolkit.layers.layer import Layer
+from toolkit.layers.weighted import add_configured_weight
+
+
+@builtin("keras.layers")
+class Dense(Layer):
+    """Computes `activation(inputs @ kernel + bias)` along the last axis.
+
+    >>> Dense(4, activation="relu")(ops.ones((2, 3))).shape
+    (2, 4)
+    """
+
+    def __init__(
+        self,
+        units: int,
+        activation: Any = None,
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        lora_rank: int | None = None,
+        lora_alpha: int | None = None,
+        quantization_config: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(activity_regularizer=activity_regularizer, **kwargs)
+        refuse_unsupported(self, lora_rank=lora_rank, lora_alpha=lora_alpha, quantization_config=quantization_config)
+        self.units = require_integer("units", units)
+        self.activation = activations.get(activation)
+        self.use_bias = use_bias
+        self.kernel_initializer = initializers.get(kernel_initializer)
+        self.bias_initializer = initializers.get(bias_initializer)
+        self.kernel_regularizer = regularizers.get(kernel_regularizer)
+        self.bias_regularizer = regularizers.get(bias_regularizer)
+        self.kernel_constraint = constraints.get(kernel_constraint)
+        self.bias_constraint = constraints.get(bias_constraint)
+        self.quantization_config = quantization_config
+        self.input_spec = InputSpec(min_ndim=2)
+        self.supports_masking = True
+
+    def build(self, input_shape: Shape) -> None:
+        self.kernel = add_configured_weight(self, "kernel", (input_shape[-1], self.units))
+        self.bias = add_configured_weight(self, "bias", (self.units,)) if self.use_bias else None
+        self.input_spec = InputSpec(min_ndim=2, axes={-1: input_shape[-1]})
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Any:
+        outputs = inputs @ self.kernel
+        return self.activation(outputs if self.bias is None else outputs + self.bias)
+
+
+@builtin("keras.layers")
+class EinsumDense(Layer):
+    """Computes `activation(einsum(equation, inputs, kernel) + bias)`.
+
+    `output_shape` leaves out the batch and any ellipsis, and `bias_axes` names the output axes that have a bias.
+
+    >>> EinsumDense("abc,cde->abde", (None, 2, 4), bias_axes="de")(ops.ones((1, 5, 3))).shape
+    (1, 5, 2, 4)
+    """
+
+    def __init__(
+        self,
+        equation: str,
+        output_shape: Any,
+        activation: Any = None,
+        bias_axes: str | None = None,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        lora_rank: int | None = None,
+        lora_alpha: int | None = None,
+        gptq_unpacked_column_size: int | None = None,
+        quantization_config: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        refuse_unsupported(self, lora_rank=lora_rank, lora_alpha=lora_alpha, quantization_config=quantization_config)
+        refuse_unsupported(self, gptq_unpacked_column_size=gptq_unpacked_column_size)
+        self.equation = equation
+        self.partial_output_shape = (output_shape,) if is_integer(output_shape) else tuple(output_shape)
+        self.activation = activations.get(activation)
+        self.bias_axes = bias_axes
+        self.kernel_initializer = initializers.get(kernel_initializer)
+        self.bias_initializer = initializers.get(bias_initializer)
+        self.kernel_regularizer = regularizers.get(kernel_regularizer)
+        self.bias_regularizer = regularizers.get(bias_regularizer)
+        self.kernel_constraint = constraints.get(kernel_constraint)
+        self.bias_constraint = constraints.get(bias_constraint)
+        self.quantization_config = quantization_config
+
+    def build(self, input_shape: Shape) -> None:
+        given, kernel, result = _labels(self.equation, len(input_shape))
+        sizes = self._sizes(dict(zip(given, input_shape)), result)
+        if unknown := set(kernel) - set(sizes) or set(self.bias_axes or "") - set(result):
+            raise ValueError(
+                f"The axis {min(unknown)!r} of the kernel or the bias is not in the output of {self.equation!r}."
+            )
+        if (
+            isinstance(self.kernel_initializer, initializers.VarianceScaling)
+            and self.kernel_initializer.input_axes is None
+        ):
+            initializer = self.kernel_initializer.with_axes(
+                [axis for axis, label in enumerate(kernel) if label not in result],
+                [axis for axis, label in enumerate(kernel) if label not in given],
+            )
+        else:
+            initializer = self.kernel_initializer
+        self.kernel = add_configured_weight(self, "kernel", [sizes[label] for label in kernel], initializer)
+        self.bias = None
+        if self.bias_axes:
+            named = result.rstrip("0123456789")
+            first = min(map(named.index, self.bias_axes))
+            shape = [sizes[label] if label in self.bias_axes else 1 for label in result[first:]]
+            self.bias = add_configured_weight(self, "bias", shape)
+        fixed = {axis: sizes[label] for axis, label in enumerate(given) if label in kernel}
+        self.input_spec = InputSpec(ndim=len(input_shape), axes=fixed)
+
+    def _sizes(self, of_input: dict[str, int | None], result: str) -> dict[str, int | None]:
+        """The size of each labelled axis of the input and the output."""
+        described = [label for label in result[1:] if label.isalpha()]
+        described = [result[0], *described] if self.equation.startswith("...") and result[0].isalpha() else described
+        if len(described) != len(self.partial_output_shape):
+            raise ValueError(
+                f"The equation {self.equation!r} needs {len(described)} sizes in `output_shape`, which leaves out the "
+                f"batch, but it is {self.partial_output_shape}."
+            )
+        of_output = dict(zip(described, self.partial_output_shape))
+        for label, size in of_output.items():
+            if size is not None and of_input.get(label) not in (None, size):
+                raise ValueError(
+                    f"The axis {label!r} of {self.equation!r} has size {of_input[label]} in the input, but {size} in "
+                    "`output_shape`."
+                )
+        return of_output | {label: size or of_output.get(label) for label, size in of_input.items()}
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Any:
+        outputs = ops.einsum(self.equation, inputs, self.kernel)
+        return self.activation(outputs if self.bias is None else outputs + self.bias)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"output_shape": self.partial_output_shape}
+
+
+def _labels(equation: str, rank: int) -> tuple[str, str, str]:
+    """One label per axis of the input, the kernel and the output. Digits stand for the axes of an ellipsis."""
+    term = r"((?:\.\.\.)?[a-zA-Z]+|[a-zA-Z]+\.\.\.)"
+    match = re.fullmatch(rf"{term},([a-zA-Z]+)->{term}", equation.replace(" ", ""))
+    if not match:
+        raise ValueError(
+            f'`equation` must look like "ab,bc->ac", "...b,bc->...c" or "ab...,bc->ac...", but is {equation!r}.'
+        )
+    hidden = "0123456789"[: max(rank - len(match[1].strip(".")), 0)]
+    given, kernel, result = (part.replace("...", hidden) for part in match.groups())
+    if len(given) != rank:
+        raise ValueError(f"The equation {equation!r} does not describe an input with {rank} axes.")
+    return given, kernel, result

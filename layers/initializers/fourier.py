@@ -1,0 +1,57 @@
+"""The convolution kernel that computes a short-time Fourier transform."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import Tensor, defaults, ops
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Array
+from toolkit.layers.arguments import require_choice
+from toolkit.layers.initializers.initializer import MODULE, Initializer
+
+_COSINE_WINDOWS = {"boxcar": (1.0,), "hann": (0.5, -0.5), "hamming": (0.54, -0.46), "blackman": (0.42, -0.5, 0.08)}
+
+
+@builtin(MODULE)
+class STFT(Initializer):
+    """The real or imaginary part of a windowed Fourier basis, of shape (frame length, 1, frequencies)."""
+
+    def __init__(
+        self, side: str = "real", window: Any = "hann", scaling: str | None = "density", periodic: bool = False
+    ) -> None:
+        self.side = require_choice("side", side, "real", "imag")
+        self.window = require_choice("window", window, *_COSINE_WINDOWS) if isinstance(window, str) else window
+        self.scaling = require_choice("scaling", scaling, "density", "spectrum", None)
+        self.periodic = periodic
+
+    def __call__(self, shape: Any, dtype: Any = None) -> Tensor:
+        if len(shape) != 3 or shape[1] != 1 or shape[2] < 2:
+            raise ValueError(f"The STFT initializer makes shapes (frame length, 1, frequencies), not {tuple(shape)}.")
+        length, _, frequencies = shape
+        turns = np.arange(length)[:, None] * np.arange(frequencies) / (2 * (frequencies - 1))
+        basis = _cosine(turns if self.side == "real" else turns + 0.25)
+        return ops.convert((basis * self._taper(length)[:, None])[:, None], dtype or defaults.floatx())
+
+    def _taper(self, length: int) -> Array:
+        if self.window is None:
+            return np.ones(length)
+        if isinstance(self.window, str):
+            turns = np.arange(length) / (length if self.periodic else max(length - 1, 1))
+            taper = np.asarray(sum(c * _cosine(k * turns) for k, c in enumerate(_COSINE_WINDOWS[self.window])))
+        elif (taper := np.asarray(self.window, np.float64)).shape != (length,):
+            raise ValueError(f"`window` must have the frame's length {length}, but has shape {taper.shape}.")
+        if self.scaling == "density":
+            return taper / math.sqrt(math.fsum(taper * taper))
+        return taper / math.fsum(abs(taper)) if self.scaling else taper
+
+
+def _cosine(turns: Array) -> Array:
+    """`cos(2 * pi * turns)` by its Taylor series, since NumPy's cosine differs between CPUs."""
+    angle, total = (turns - np.rint(turns)) * (2 * math.pi), np.ones_like(turns)
+    for n in range(28, 0, -2):
+        total = 1 - total * angle * angle / (n * (n - 1))
+    return total

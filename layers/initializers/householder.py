@@ -1,0 +1,70 @@
+"""Random orthogonal matrices with the same bits on every CPU, which LAPACK's QR would not give."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from toolkit.engine import Tensor, init_scope, ops, random
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Array
+from toolkit.layers.initializers.distributions import RandomInitializer, Seed
+from toolkit.layers.initializers.initializer import MODULE
+
+# Columns are built this many at a time, to stay in cache. They are independent, so the bits do not depend on it.
+_PANEL = 128
+
+
+@builtin(MODULE)
+class Orthogonal(RandomInitializer):
+    """A uniformly random matrix with orthonormal rows or columns, times `gain`. Leading axes count as rows.
+
+    >>> matrix = Orthogonal(seed=0)((2, 5)).numpy()
+    >>> np.allclose(matrix @ matrix.T, np.eye(2), atol=1e-6)
+    True
+    """
+
+    def __init__(self, gain: float = 1.0, seed: Seed = None) -> None:
+        super().__init__(seed)
+        self.gain = gain
+
+    def _draw(self, shape: tuple[int, ...]) -> Tensor:
+        if len(shape) < 2:
+            raise ValueError(f"The Orthogonal initializer needs at least two axes, but was asked for shape {shape}.")
+        rows, columns = math.prod(shape[:-1]), shape[-1]
+        if not rows * columns:
+            return ops.zeros(shape)
+        with init_scope():
+            matrix = _orthonormal_columns(random.normal((max(rows, columns), min(rows, columns)), self._source).peek())
+        return ops.convert((matrix.T if rows < columns else matrix).reshape(shape)) * self.gain
+
+
+def _sum_rows(scratch: Array) -> Array:
+    """Folds the rows in halves, in place: an order that depends on their count alone."""
+    count = len(scratch)
+    while count > 1:
+        half = count // 2
+        scratch[:half] += scratch[count - half : count]
+        count -= half
+    return scratch[0].copy()  # type: ignore[no-any-return]
+
+
+def _orthonormal_columns(noise: Array) -> Array:
+    """The product of one Householder reflection per column of normal noise (G. W. Stewart, 1980)."""
+    rows, columns = noise.shape
+    normals, diagonal = np.tril(noise).astype(np.float64), np.diag_indices(columns)
+    signs = np.where(normals[diagonal] < 0, -1.0, 1.0)
+    normals[diagonal] += signs * np.sqrt(_sum_rows(normals * normals))
+    reflectors = (normals * np.sqrt(2 / _sum_rows(normals * normals))).T.astype(np.float32, order="C")
+    panels = []
+    for first in range(0, columns, _PANEL):
+        width = min(_PANEL, columns - first)
+        panel = np.eye(rows, width, -first, np.float32)
+        scratch = np.empty_like(panel)
+        for k in reversed(range(first + width)):
+            block, reflector, products = panel[k:], reflectors[k, k:, None], scratch[k:]
+            along = _sum_rows(np.multiply(block, reflector, out=products))
+            block -= np.multiply(reflector, along, out=products)
+        panels.append(panel)
+    return np.hstack(panels) * -signs.astype(np.float32)

@@ -1,0 +1,31 @@
+"""Random state that a layer can own."""
+
+from __future__ import annotations
+
+from toolkit.engine import Tensor, name_scope, random
+from toolkit.engine.serialization import Configurable, auto_name, builtin
+from toolkit.engine.tracking import Trackable
+from toolkit.layers.arguments import is_integer
+
+
+@builtin("keras.random")
+class SeedGenerator(random.Generator, Trackable, Configurable):
+    """A seed that moves on with each draw, in compiled code too. A layer that holds one tracks its state.
+
+    >>> generator = SeedGenerator(7)
+    >>> bool(random.uniform((), generator) == random.uniform((), generator))
+    False
+    """
+
+    def __init__(self, seed: int | None = None, name: str | None = None) -> None:
+        if seed is not None and not is_integer(seed):
+            raise ValueError(f"`seed` must be an integer or None, but is {seed!r}.")
+        self.seed = seed
+        self.name = name or auto_name("SeedGenerator")
+        with name_scope(self.name):
+            super().__init__(seed, "seed_generator_state")
+        self.state.name = "seed_generator_state"
+
+    def next(self, ordered: bool = True) -> Tensor:
+        """The key for one draw."""
+        return super().next()
