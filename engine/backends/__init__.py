@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 from toolkit.engine.tracing.graph import Executable, Graph
 
+NUMERICS = 1  # Rises with any release that changes the order of a native sum, and so the last bits of a loss.
+
 _MODULES = {"numpy": "reference", "native": "reference", "xla": "xla"}
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from toolkit.engine import context
-from toolkit.engine.compiler.prune import live_nodes
+from toolkit.engine.compiler.prune import prune
 from toolkit.engine.shapes import Spec
 from toolkit.engine.tensor import Array, Symbol
 from toolkit.engine.tracing.bodies import Structured
@@ -49,4 +49,6 @@ def _forward(node: Node, operands: Sequence[Array], unchecked: bool) -> Sequence
 
 
 def prepare(graph: Graph) -> Executable:
-    return Interpreter(graph.inputs, live_nodes(graph), graph.outputs)
+    with context.init_scope():
+        graph = prune(graph)
+    return Interpreter(graph.inputs, graph.nodes, graph.outputs)

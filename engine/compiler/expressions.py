@@ -1,0 +1,160 @@
+"""Expressions: what one element of a tensor is, as a formula over strided reads of buffers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from toolkit.engine.dtypes import DType
+from toolkit.engine.shapes import same_size
+
+Sizes = tuple[int, ...]
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A stretch of memory. It lies in the arena unless a `slot` of the call's pointer table says where it is."""
+
+    size: int = 0
+    slot: int | None = None
+    offset: int = 0  # In bytes, from the slot or the arena's start.
+    within: Buffer | None = None  # For a loop's moving window on another buffer.
+    overwritten: bool = False  # Variables and loop carries are; everything else is written once.
+
+
+class Access(NamedTuple):
+    """Which element each point of an iteration space stands on: offset + point · strides."""
+
+    offset: int
+    strides: Sizes
+
+    @staticmethod
+    def contiguous(shape: Sequence[int]) -> Access:
+        return Access(0, tuple(math.prod(shape[axis + 1 :]) * (size != 1) for axis, size in enumerate(shape)))
+
+    def reshaped(self, old: Sequence[int], new: Sequence[int]) -> Access | None:
+        """The same elements in the same order under another shape, if strides can express that."""
+        runs: list[tuple[int, int]] = []  # Stretches of one stride, innermost first.
+        for size, stride in zip(reversed(old), reversed(self.strides)):
+            if runs and stride == runs[-1][0] * runs[-1][1]:
+                runs[-1] = (runs[-1][0] * size, runs[-1][1])
+            elif size != 1:
+                runs.append((size, stride))
+        remaining, strides, left, step = iter(runs), [], 1, 0
+        for size in reversed(new):
+            if left == 1 and size != 1:
+                left, step = next(remaining)
+            if left % size:
+                return None
+            strides.append(step if size != 1 else 0)
+            left, step = left // size, step * size
+        return Access(self.offset, tuple(reversed(strides)))
+
+
+def common_refinement(a: Sequence[int], b: Sequence[int]) -> Sizes | None:
+    """The coarsest space that splits the axes of both, if there is one."""
+    if math.prod(a) != math.prod(b):
+        return None
+    left, right = ([size for size in space if size != 1] for space in (a, b))
+    result: list[Any] = []
+    while left:
+        x, y = left.pop(), right.pop()
+        if max(x, y) % min(x, y):
+            return None
+        result.append(same_size(x, y) if x == y else min(x, y))
+        if x != y:
+            (left if x > y else right).append(max(x, y) // min(x, y))
+    return tuple(reversed(result))
+
+
+class Expression:
+    """A node of a formula. Nodes are shared, and compare by identity."""
+
+    __slots__ = ("dtype", "operands")
+    dtype: DType
+    operands: tuple[Expression, ...]
+
+
+class Literal(Expression):
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any, dtype: DType) -> None:
+        self.value, self.dtype, self.operands = value, dtype, ()
+
+
+class Apply(Expression):
+    """The elementwise op of this name, or "cast" or "bitcast" to `dtype`."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, name: str, dtype: DType, *operands: Expression) -> None:
+        self.name, self.dtype, self.operands = name, dtype, operands
+
+
+class Load(Expression):
+    """An element of a buffer, moved along by an optional int64 expression. With no buffer, the position itself."""
+
+    __slots__ = ("access", "buffer")
+
+    def __init__(self, buffer: Buffer | None, dtype: DType, access: Access, *shift: Expression) -> None:
+        self.buffer, self.dtype, self.access, self.operands = buffer, dtype, access, shift
+
+    def at(self, access: Access) -> Load:
+        return Load(self.buffer, self.dtype, access, *self.operands)
+
+    @property
+    def place(self) -> Hashable:
+        """Equal for loads of the same element at every point."""
+        return self.buffer, self.access, self.operands
+
+
+def walk(*roots: Expression) -> Iterator[Expression]:
+    """Each node once, after its operands."""
+    seen: set[Expression] = set()
+    pending = [(root, False) for root in reversed(roots)]
+    while pending:
+        node, ready = pending.pop()
+        if ready:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            pending.append((node, True))
+            pending += [(operand, False) for operand in reversed(node.operands)]
+
+
+def loads(*roots: Expression) -> list[Load]:
+    return [node for node in walk(*roots) if isinstance(node, Load)]
+
+
+def map_loads(roots: Sequence[Expression], change: Callable[[Load], Expression | None]) -> list[Any] | None:
+    """The formulas with every load changed, or None if some load cannot be."""
+    mapped: dict[Expression, Any] = {}
+    for node in walk(*roots):
+        operands = [mapped[operand] for operand in node.operands]
+        if isinstance(node, Load):
+            mapped[node] = change(Load(node.buffer, node.dtype, node.access, *operands) if operands else node)
+            if mapped[node] is None:
+                return None
+        else:
+            mapped[node] = Apply(node.name, node.dtype, *operands) if isinstance(node, Apply) else node
+    return [mapped[root] for root in roots]
+
+
+def reshaped(roots: Sequence[Expression], old: Sizes, new: Sizes) -> list[Any] | None:
+    if old == new:
+        return list(roots)
+    return map_loads(roots, lambda load: (access := load.access.reshaped(old, new)) and load.at(access))
+
+
+# Rough cycles for each vector, to tell what is worth computing twice and what is worth sharing out among threads.
+_COSTS = {"random_word": 40, "power": 80, "sin": 60, "cos": 60, "erf": 20, "tanh": 20, "sigmoid": 18, "sqrt": 9}
+_COSTS |= dict.fromkeys(("exp", "expm1", "log", "log1p"), 14) | {"divide": 7, "mod": 60, "floor_divide": 60}
+
+
+def cost(*roots: Expression) -> int:
+    return sum(
+        _COSTS.get(node.name, 1) if isinstance(node, Apply) else 8 if node.operands else isinstance(node, Load)
+        for node in walk(*roots)
+    )

@@ -1,0 +1,151 @@
+"""Fusion: each kernel joins an earlier one over the same points, if the order of reads and writes allows.
+
+Nothing here depends on the CPU or the number of threads, and no merge changes the order of a sum.
+"""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from toolkit.engine.compiler.expressions import Buffer, Load, Sizes, common_refinement, map_loads, reshaped
+from toolkit.engine.compiler.statements import (
+    Kernel,
+    Product,
+    Statement,
+    Verify,
+    all_statements,
+    bodies,
+    buffers_read,
+    buffers_written,
+)
+
+_MOST_STORES = 12  # More streams than this overwhelm the prefetchers and the registers.
+_NARROWEST_TILE = 32
+
+
+def fuse(block: list[Statement]) -> None:
+    """Fuses a program in place, and drops the stores that nothing reads any more."""
+    blocks = [block, *(body for statement in all_statements(block) for body in bodies(statement))]
+    for each in blocks:
+        schedule = _Schedule()
+        for statement in each:
+            schedule.add(statement)
+        each[:] = schedule.statements
+    read = {buffer for statement in all_statements(block) for buffer in buffers_read(statement)}
+    for each in blocks:
+        for statement in each:
+            if isinstance(statement, Kernel):
+                statement.stores = [store for store in statement.stores if _is_kept(store.target.buffer, read)]
+        each[:] = [statement for statement in each if not isinstance(statement, Kernel) or statement.stores]
+
+
+def _is_kept(buffer: Buffer | None, read: set[Buffer]) -> bool:
+    assert buffer
+    return buffer in read or buffer.slot is not None or buffer.within is not None or buffer.overwritten
+
+
+class _Schedule:
+    def __init__(self) -> None:
+        self.statements: list[Statement] = []
+        self._last_write: dict[Buffer, int] = {}
+        self._last_whole_write: dict[Buffer, int] = {}
+        self._readers: dict[Buffer, list[int]] = defaultdict(list)
+        self._single_points: list[int] = []
+        self._after_control = 0  # Nothing moves back over a loop or a branch.
+        self._after_checks = 0  # No write to a variable moves back over a check.
+
+    def add(self, statement: Statement) -> None:
+        reads, position = buffers_read(statement), len(self.statements)
+        if isinstance(statement, Kernel):
+            for candidate in self._candidates(statement, reads):
+                host = self.statements[candidate]
+                if isinstance(host, Kernel) and (merged := _merge(host, statement)):
+                    self.statements[candidate], position, reads = merged, candidate, buffers_read(merged)
+                    break
+            else:
+                self.statements.append(statement)
+                if math.prod(statement.space) == 1:
+                    self._single_points.append(position)
+            for buffer, store in zip(buffers_written(statement), statement.stores):
+                self._last_write[buffer] = max(position, self._last_write.get(buffer, 0))
+                if not store.partial:
+                    self._last_whole_write[buffer] = position
+        else:
+            self.statements.append(statement)
+            self._after_checks = position + 1
+            if not isinstance(statement, Verify):
+                self._after_control = position + 1
+        for buffer in reads:
+            bisect.insort(self._readers[buffer], position)
+
+    def _candidates(self, kernel: Kernel, reads: Sequence[Buffer]) -> list[int]:
+        """The kernels that it may join and would gain from joining: its producer, or one that reads the same data."""
+        producers = [self._last_write[buffer] for buffer in reads if buffer in self._last_write]
+        earliest = max([self._after_control, *producers])
+        for buffer, store in zip(buffers_written(kernel), kernel.stores):
+            written = (self._last_whole_write if store.partial else self._last_write).get(buffer, 0)
+            earliest = max(earliest, written, *self._readers[buffer][-1:], self._after_checks * buffer.overwritten)
+        if math.prod(kernel.space) == 1:
+            first = bisect.bisect_left(self._single_points, earliest)
+            return self._single_points[first : first + 4]
+        streamed = [load.buffer for load in kernel.reads if load.buffer and any(load.access.strides)]
+        sharers = [position for buffer in streamed for position in self._readers[buffer][-2:]]
+        return sorted(position for position in {*producers, *sharers} if position >= earliest)
+
+
+def _merge(host: Kernel, guest: Kernel) -> Kernel | None:
+    space = common_refinement(host.space, guest.space)
+    if space is None or guest.product or len(host.stores) + len(guest.stores) > _MOST_STORES:
+        return None
+    if any(kernel.scatters or kernel.transposed_axis is not None for kernel in (host, guest)):
+        return None
+    if not (_tolerates(host, space) and _tolerates(guest, space)):
+        return None
+    host, guest = _refined(host, space), _refined(guest, space)
+    if guest.reduced and (host.product or host.reduced not in (None, guest.reduced)):
+        return None
+    # Sharing a buffer is safe only if both mean the same element at each point.
+    written = {store.target.place: store for store in host.stores}
+    changed, host_reads = set(buffers_written(host)), host.reads
+    if any(
+        load.buffer in changed and (load.place not in written or written[load.place].combine) for load in guest.reads
+    ):
+        return None
+    for target, _, combine, partial in guest.stores:
+        if host.product and target.buffer in (host.product.left.buffer, host.product.right.buffer):
+            return None
+        if any(load.buffer is target.buffer and (combine or load.place != target.place) for load in host_reads):
+            return None
+        if any(store.target.buffer is target.buffer and not (partial and store.partial) for store in host.stores):
+            return None
+    formulas = map_loads(
+        [store.formula for store in guest.stores],
+        lambda load: written[load.place].formula if load.buffer in changed else load,
+    )
+    assert formulas
+    stores = [store._replace(formula=formula) for store, formula in zip(guest.stores, formulas)]
+    return Kernel(space, host.stores + stores, host.nodes + guest.nodes, host.product)
+
+
+def _tolerates(kernel: Kernel, space: Sizes) -> bool:
+    """Whether splitting the kernel's axes this way keeps its sums as they are and its tiles wide."""
+    axes = [axis for axis, size in enumerate(kernel.space) if size != 1]
+    if not axes:
+        return True
+    width, folded = kernel.space[axes[-1]], kernel.reduced and kernel.reduced[axes[-1]]
+    return space[-1] >= (width if folded else min(width, _NARROWEST_TILE) if kernel.product else 1)
+
+
+def _refined(kernel: Kernel, space: Sizes) -> Kernel:
+    parts = reshaped(kernel.expressions, kernel.space, space)
+    assert parts is not None
+    stores = [store._replace(target=parts[2 * i], formula=parts[2 * i + 1]) for i, store in enumerate(kernel.stores)]
+    product = kernel.product
+    if product:
+        factors: list[Load] | None = reshaped(product[1:], kernel.space + product.depth, space + product.depth)
+        assert factors
+        product = Product(product.depth, *factors)
+    return Kernel(space, stores, kernel.nodes, product)

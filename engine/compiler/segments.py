@@ -1,0 +1,123 @@
+"""Running any graph on a backend that compiles only some ops: compiled segments, with NumPy between them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from toolkit.engine import context
+from toolkit.engine.backends.reference import Interpreter
+from toolkit.engine.compiler.specialize import bind, specialize
+from toolkit.engine.ops.conversion import Constant
+from toolkit.engine.tensor import Array, Symbol
+from toolkit.engine.tracing.bodies import Structured
+from toolkit.engine.tracing.graph import Executable, Graph, Node
+
+# Plans kept for each graph. A plan that was dropped costs milliseconds to make again, as its kernels remain.
+MOST_PLANS = 128
+
+
+class Segment(NamedTuple):
+    graph: Graph
+    compiled: bool
+    run: Executable
+
+
+class Segmented:
+    """An executable that specializes its graph to the shapes of each call, and keeps the resulting plans.
+
+    `can_compile` is asked only about nodes whose shapes are all known, the nodes of bodies included.
+    """
+
+    def __init__(
+        self, graph: Graph, can_compile: Callable[[Node], bool], compile_segment: Callable[[Graph], Executable]
+    ) -> None:
+        self._graph = Graph(graph.inputs, graph.nodes, graph.outputs)  # The original holds on to this object.
+        self._can_compile, self._compile_segment = can_compile, compile_segment
+        self._plans: dict[tuple[tuple[int, ...], ...], Executable] = {}
+        # The residuals of a loop whose shapes change arrive as vectors of arrays, which only NumPy can take.
+        scanned = {x for node in graph.nodes if isinstance(node.op, Structured) for x in node.inputs}
+        self._may_be_ragged = [
+            place
+            for place, x in enumerate(graph.inputs)
+            if x in scanned and not x.dtype.numpy.hasobject and not x.shape.is_fully_defined()
+        ]
+
+    def __call__(self, arrays: Sequence[Array], repeat: int = 1) -> Sequence[Array]:
+        shapes = tuple([array.shape for array in arrays])
+        plan = self._plans.get(shapes)
+        if self._may_be_ragged and any(arrays[place].dtype.hasobject for place in self._may_be_ragged):
+            plan = Interpreter(self._graph.inputs, self._graph.nodes, self._graph.outputs)
+        return (plan or self._plan(shapes))(arrays, repeat)
+
+    def segments(self, arrays: Sequence[Array]) -> Sequence[Segment]:
+        """How a call with these arrays is cut up."""
+        return self._cut(self._specialized([array.shape for array in arrays]))
+
+    def _specialized(self, shapes: Sequence[tuple[int, ...]]) -> Graph:
+        with context.changed(recorder=None, tapes=(), origin=None):
+            specs = [bind(x.spec, shape) for x, shape in zip(self._graph.inputs, shapes, strict=True)]
+            return specialize(self._graph, specs)
+
+    def _plan(self, shapes: tuple[tuple[int, ...], ...]) -> Executable:
+        graph = self._specialized(shapes)
+        # An input that is merely passed on may have a type that the backend does not know.
+        whole = graph.nodes and all(map(self._compiles, graph.nodes)) and all(y.node for y in graph.outputs)
+        plan = self._compile_segment(graph) if whole else _Sequence(graph, self._cut(graph))
+        for oldest in list(self._plans)[: max(len(self._plans) + 1 - MOST_PLANS, 0)]:
+            self._plans.pop(oldest, None)
+        self._plans[shapes] = plan
+        return plan
+
+    def _compiles(self, node: Node) -> bool:
+        bodies = node.op.bodies if isinstance(node.op, Structured) else ()
+        return (
+            all(x.shape.is_fully_defined() for x in (*node.inputs, *node.outputs))
+            and all(x.shape.is_fully_defined() for body in bodies for x in body.inputs)
+            and all(self._compiles(inner) for body in bodies for inner in body.nodes)
+            and self._can_compile(node)
+        )
+
+    def _cut(self, graph: Graph) -> list[Segment]:
+        """Segments in order. What follows a shape that depends on data is planned when that shape is known."""
+        constants = {node.outputs[0]: node for node in graph.nodes if isinstance(node.op, Constant)}
+        runs = list(self._runs([node for node in graph.nodes if not isinstance(node.op, Constant)]))
+        runs.append((False, []))  # Gives the outputs that are constants.
+        wanted, segments = dict.fromkeys(graph.outputs), []
+        for compiled, nodes in reversed(runs):
+            made = {y for node in nodes for y in node.outputs}
+            outputs = [y for y in wanted if y in made or (y in constants and not nodes)]
+            used = dict.fromkeys([*(x for node in nodes for x in node.inputs if x not in made), *outputs])
+            inputs = [x for x in used if x not in constants and x not in made]
+            part = Graph(inputs, [*(constants[x] for x in used if x in constants), *nodes], outputs)
+            wanted.update(dict.fromkeys(inputs))
+            if part.nodes:
+                segments.append(Segment(part, compiled is not False, self._executable(part, compiled)))
+        return segments[::-1]
+
+    def _runs(self, nodes: Sequence[Node]) -> Iterator[tuple[bool | None, list[Node]]]:
+        """Runs of nodes that do or do not compile, and lastly, marked None, those that cannot be judged yet."""
+        unknown = (i for i, node in enumerate(nodes) if not all(x.shape.is_fully_defined() for x in node.inputs))
+        end = next(unknown, len(nodes))
+        for compiled, run in itertools.groupby(nodes[:end], self._compiles):
+            yield compiled, list(run)
+        if nodes[end:]:
+            yield None, list(nodes[end:])
+
+    def _executable(self, part: Graph, compiled: bool | None) -> Executable:
+        if compiled is None:
+            return Segmented(part, self._can_compile, self._compile_segment)
+        return self._compile_segment(part) if compiled else Interpreter(part.inputs, part.nodes, part.outputs)
+
+
+class _Sequence:
+    def __init__(self, graph: Graph, segments: Sequence[Segment]) -> None:
+        self._graph, self._segments = graph, segments
+
+    def __call__(self, arrays: Sequence[Array], repeat: int = 1) -> Sequence[Array]:
+        for _ in range(repeat):
+            values: dict[Symbol, Array] = dict(zip(self._graph.inputs, arrays))
+            for part, _, run in self._segments:
+                values.update(zip(part.outputs, run([values[x] for x in part.inputs], 1)))
+        return [values[y] for y in self._graph.outputs]

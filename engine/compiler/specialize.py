@@ -1,0 +1,97 @@
+"""Specialization: a graph with symbolic dimensions becomes one for the sizes of a call, simplified on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from toolkit.engine.compiler.prune import prune
+from toolkit.engine.compiler.rewrites import RULES, made_by
+from toolkit.engine.op import PYTHON, HostOnly, Op
+from toolkit.engine.ops.conversion import Constant
+from toolkit.engine.shapes import Extent, Spec
+from toolkit.engine.tensor import Symbol, Tensor
+from toolkit.engine.tracing.branches import Switch
+from toolkit.engine.tracing.graph import Graph
+from toolkit.engine.tracing.loop_ops import Loop
+from toolkit.engine.tracing.recorder import Recorder, replay
+from toolkit.engine.variable import Assign, Read
+
+
+def bind(declared: Spec, shape: Sequence[int]) -> Spec:
+    """The spec of an argument of this shape, in which the sizes that were left open are extents."""
+    if not declared.shape.is_compatible_with(shape):
+        raise ValueError(f"A tensor was traced with shape {declared.shape}, but now has shape {tuple(shape)}.")
+    known = [None] * len(shape) if declared.shape.rank is None else declared.shape
+    return Spec([Extent(size) if fixed is None else fixed for size, fixed in zip(shape, known)], declared.dtype)
+
+
+def specialize(graph: Graph, specs: Sequence[Spec]) -> Graph:
+    """The graph for inputs of these specs. A shape stays unknown only where it depends on data."""
+    return prune(_replayed(graph, specs, [None] * len(specs)))
+
+
+def _replayed(graph: Graph, specs: Sequence[Spec], producers: Sequence[Op | None]) -> Graph:
+    with _Simplifier() as recorder:
+        inputs = [recorder.input(spec) for spec in specs]
+        known = [recorder.add(op, ())[0] if isinstance(op, Constant) else x for x, op in zip(inputs, producers)]
+        return recorder.finish(replay(graph, known))
+
+
+class _Simplifier(Recorder):
+    """Expands, rewrites and shares ops as they arrive, so that what replaces an op is simplified in turn."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._computed: dict[Hashable, Sequence[Symbol]] = {}
+        self._held: dict[Hashable, Symbol] = {}  # What each variable is known to hold at this point.
+
+    def add(self, op: Op, inputs: Sequence[Tensor]) -> Sequence[Any]:
+        symbols = [self.capture(x) for x in inputs]
+        if all(x.shape.is_fully_defined() for x in symbols):
+            for rewrite in (type(op).expand, *RULES):
+                if (replacement := rewrite(op, symbols)) is not None:
+                    return replacement
+            op = _with_specialized_bodies(op, symbols)
+        if op.effects:
+            return self._add_effectful(op, symbols)
+        key = _identity(op), *map(id, symbols)
+        if key not in self._computed:
+            self._computed[key] = super().add(op, symbols)
+        return self._computed[key]
+
+    def _add_effectful(self, op: Op, inputs: Sequence[Symbol]) -> Sequence[Symbol]:
+        if isinstance(op, Read) and op.variable in self._held:
+            return [self._held[op.variable]]
+        outputs = super().add(op, inputs)
+        for resource in list(self._held) if PYTHON in op.effects.writes else op.effects.writes:
+            self._held.pop(resource, None)
+        if isinstance(op, (Read, Assign)):
+            self._held[op.variable] = (*inputs, *outputs)[0]
+        return outputs
+
+
+def _identity(op: Op) -> Hashable:
+    """Equal for ops that compute the same thing."""
+    if isinstance(op, Constant) and op.value.size == 1 and not op.value.dtype.hasobject:
+        return op.dtype, op.value.shape, op.value.tobytes(), op.from_extents
+    return object() if isinstance(op, HostOnly) else op
+
+
+def _with_specialized_bodies(op: Op, inputs: Sequence[Symbol]) -> Op:
+    if isinstance(op, Switch):
+        specs, producers = [x.spec for x in inputs[1:]], [made_by(x) for x in inputs[1:]]
+        try:
+            return Switch([_replayed(branch, specs, producers) for branch in op.branches])
+        except ValueError:  # These sizes do not suit one of the branches, which is no fault unless it is taken.
+            return op
+    if isinstance(op, Loop):
+        carry, sequences, invariants = op.partition(inputs)
+        specs = [x.spec for x in carry] + [Spec(x.shape[1:], x.dtype) for x in sequences] + [x.spec for x in invariants]
+        try:
+            body = _replayed(op.body, specs, [*[None] * (len(carry) + len(sequences)), *map(made_by, invariants)])
+        except ValueError:  # Likewise, no fault unless the loop takes a step.
+            return op
+        if all(x.shape == y.shape for x, y in zip(carry, body.outputs)):
+            return type(op)(body, op.carries, op.sequences, op.reverse)
+    return op

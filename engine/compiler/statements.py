@@ -1,0 +1,149 @@
+"""The low-level program: kernels over iteration spaces, and the control flow between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from toolkit.engine.compiler.expressions import Buffer, Expression, Load, Sizes, loads
+from toolkit.engine.compiler.values import Value
+from toolkit.engine.tracing.graph import Node
+
+
+class Store(NamedTuple):
+    """Writes a formula at each point, or folds it into the target with the elementwise op `combine`.
+
+    A fold starts from the neutral element if the target does not move along some axes, and from what the target
+    holds if it is addressed indirectly.
+    """
+
+    target: Load
+    formula: Expression
+    combine: str | None = None
+    partial: bool = False  # One of several stores that fill disjoint parts of a buffer.
+
+
+class Product(NamedTuple):
+    """The sum over `depth` of left * right, in order. Both are addressed over the kernel's space, then `depth`."""
+
+    depth: Sizes
+    left: Load
+    right: Load
+
+
+@dataclass(eq=False)
+class Kernel:
+    """Runs its stores, in order, at each point of `space`. With a product, `Apply("product")` is its sum there."""
+
+    space: Sizes
+    stores: list[Store]
+    nodes: list[Node]  # What it computes, for `explain`.
+    product: Product | None = None
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return [part for store in self.stores for part in (store.target, store.formula)]
+
+    @property
+    def reads(self) -> list[Load]:
+        """The loads at each point, which leaves out the product's."""
+        return loads(*(part for store in self.stores for part in (store.formula, *store.target.operands)))
+
+    @property
+    def reduced(self) -> tuple[bool, ...] | None:
+        """Which axes are folded, if any are."""
+        for store in self.stores:
+            if store.combine and not store.target.operands:
+                return tuple(size != 1 and not stride for size, stride in zip(self.space, store.target.access.strides))
+        return None
+
+    @property
+    def scatters(self) -> bool:
+        """Whether points may collide, so that they must run one after another."""
+        return any(store.target.operands for store in self.stores)
+
+    @property
+    def transposed_axis(self) -> int | None:
+        """For a plain copy that reads along another axis than it writes, that axis."""
+        (target, source, combine, _), *others = self.stores
+        if others or combine or self.product or not isinstance(source, Load) or not source.buffer:
+            return None
+        reads, writes = source.access.strides, target.access.strides
+        if source.operands or target.operands or 1 not in reads or 1 not in writes or reads[writes.index(1)] in (0, 1):
+            return None
+        return reads.index(1)
+
+
+@dataclass(eq=False)
+class Verify:
+    """Stops the program unless `condition` holds, leaving `evidence` for the error."""
+
+    condition: Value
+    evidence: Sequence[Value]
+    node: Node
+
+
+@dataclass(eq=False)
+class Cursor:
+    """A buffer that starts `start` bytes into the one that it is within, and moves by `stride` with each step."""
+
+    buffer: Buffer
+    start: int
+    stride: int
+
+
+@dataclass(eq=False)
+class Repeat:
+    """Runs `body` a number of times, at least once, or for as long as a flag in memory is set."""
+
+    body: list[Statement]
+    limit: int | Value
+    cursors: Sequence[Cursor] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Choose:
+    """Runs the body of the first flag that is set, or else the last body, which has no flag."""
+
+    flags: Sequence[Value]
+    bodies: Sequence[list[Statement]]
+
+
+Statement = Kernel | Verify | Repeat | Choose
+
+
+def bodies(statement: Statement) -> Sequence[list[Statement]]:
+    return (
+        [statement.body] if isinstance(statement, Repeat) else statement.bodies if isinstance(statement, Choose) else ()
+    )
+
+
+def all_statements(block: Sequence[Statement]) -> Iterator[Statement]:
+    for statement in block:
+        yield statement
+        for body in bodies(statement):
+            yield from all_statements(body)
+
+
+def buffers_read(statement: Statement) -> list[Buffer]:
+    """The buffers that a statement itself reads, leaving its bodies aside."""
+    found: list[Load]
+    match statement:
+        case Kernel(product=product):
+            found = [*statement.reads, *(product[1:] if product else ())]
+        case Verify():
+            found = [value.load for value in (statement.condition, *statement.evidence) if value.size]
+        case Repeat(limit=limit):
+            found = [limit.load] if isinstance(limit, Value) else []
+        case Choose():
+            found = [flag.load for flag in statement.flags]
+    return [load.buffer for load in found if load.buffer]
+
+
+def buffers_written(statement: Statement) -> list[Buffer]:
+    return (
+        [store.target.buffer for store in statement.stores if store.target.buffer]
+        if isinstance(statement, Kernel)
+        else []
+    )
