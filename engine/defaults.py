@@ -1,0 +1,44 @@
+"""Keras's process-wide defaults, which layers, losses and optimizers read when they are created."""
+
+from typing import Any
+
+from toolkit.engine import dtypes
+from toolkit.engine.dtypes import DType
+
+_floatx = dtypes.float32
+_epsilon = 1e-7
+_image_data_format = "channels_last"
+
+
+def floatx() -> DType:
+    """The default floating-point type."""
+    return _floatx
+
+
+def set_floatx(value: Any) -> None:
+    global _floatx
+    if value not in ("float16", "float32", "float64"):
+        raise ValueError(f"floatx must be float16, float32 or float64, but is {value!r}.")
+    _floatx = dtypes.as_dtype(value)
+
+
+def epsilon() -> float:
+    """The small number that keeps divisions and logarithms finite."""
+    return _epsilon
+
+
+def set_epsilon(value: float) -> None:
+    global _epsilon
+    _epsilon = float(value)
+
+
+def image_data_format() -> str:
+    """Where images have their channels: "channels_last" or "channels_first"."""
+    return _image_data_format
+
+
+def set_image_data_format(data_format: str) -> None:
+    global _image_data_format
+    if data_format not in ("channels_last", "channels_first"):
+        raise ValueError(f"data_format must be 'channels_last' or 'channels_first', but is {data_format!r}.")
+    _image_data_format = data_format

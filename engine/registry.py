@@ -1,0 +1,168 @@
+"""The classes and functions that a config may name. Nothing else is ever resolved, so a model file is only data."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# Keras's modules, in the order in which a bare name is searched, and the packages that register their members.
+_PACKAGES = {
+    "keras.layers": "toolkit.layers",
+    "keras": "toolkit.models",
+    "keras.initializers": "toolkit.initializers",
+    "keras.regularizers": "toolkit.regularizers",
+    "keras.constraints": "toolkit.constraints",
+    "keras.activations": "toolkit.activations",
+    "keras.optimizers": "toolkit.optimizers",
+    "keras.optimizers.schedules": "toolkit.optimizers.schedules",
+    "keras.losses": "toolkit.losses",
+    "keras.metrics": "toolkit.metrics",
+    "keras.ops": "toolkit.ops",
+}
+_builtins: dict[tuple[str, str], Any] = {}
+_homes: dict[Any, tuple[str, str]] = {}
+_registered: dict[str, Any] = {}
+_registered_names: dict[Any, str] = {}
+_scoped: ContextVar[Mapping[str, Any] | None] = ContextVar("custom_objects", default=None)
+_name_counts: Counter[str] = Counter()
+
+
+def builtin(module: str, *aliases: str) -> Callable[[T], T]:
+    """Registers a class or function under its own name, and any aliases, in one of Keras's modules."""
+
+    def register(member: Any) -> Any:
+        _homes.setdefault(member, (module, member.__name__))
+        _builtins.update({(module, name): member for name in (member.__name__, *aliases)})
+        return member
+
+    return register
+
+
+def home_of(member: Any) -> tuple[str, str] | None:
+    """Keras's module and name for a built-in class or function, or None for a user's."""
+    try:
+        return _homes.get(member)
+    except TypeError:
+        return None
+
+
+def register_keras_serializable(package: str = "Custom", name: str | None = None) -> Callable[[T], T]:
+    """Lets a class or function of yours load from a config or a file, without being passed in `custom_objects`."""
+
+    def register(member: Any) -> Any:
+        if isinstance(member, type) and not hasattr(member, "get_config"):
+            raise ValueError(f"Cannot register {member.__name__}, because it has no `get_config` method.")
+        _registered_names[member] = f"{package}>{name or member.__name__}"
+        _registered[_registered_names[member]] = member
+        return member
+
+    return register
+
+
+def get_custom_objects() -> dict[str, Any]:
+    """The live table of registered objects, by name."""
+    return _registered
+
+
+def get_registered_name(obj: Any) -> str:
+    return _registered_names.get(obj) or obj.__name__
+
+
+def get_registered_object(
+    name: str, custom_objects: Mapping[str, Any] | None = None, module_objects: Mapping[str, Any] | None = None
+) -> Any:
+    """The user's class or function of that name, or None."""
+    tables = custom_objects, _scoped.get(), _registered, module_objects
+    return next((table[name] for table in tables if table and name in table), None)
+
+
+@contextmanager
+def custom_object_scope(custom_objects: Mapping[str, Any] | None) -> Iterator[None]:
+    """Within the block, configs and files may name these objects."""
+    token = _scoped.set({**(_scoped.get() or {}), **(custom_objects or {})})
+    try:
+        yield
+    finally:
+        _scoped.reset(token)
+
+
+def _canonical(module: str) -> str | None:
+    """The public module for one of Keras's, such as `keras.src.losses.losses`."""
+    parts = [part for part in module.split(".") if part not in ("tensorflow", "python", "src", "api", "_v2")]
+    if parts[:1] not in (["keras"], ["tf_keras"]):
+        return None
+    if "schedules" in parts:
+        return "keras.optimizers.schedules"
+    family = ".".join(["keras", *parts[1:2]])
+    return family if family in _PACKAGES else "keras"
+
+
+def is_keras_module(module: str) -> bool:
+    return _canonical(module) is not None
+
+
+def find_builtin(name: str, module: str | None = None) -> Any:
+    """The built-in of that name in one of Keras's modules, or in any of them; None if there is none."""
+    for family in _PACKAGES if module is None else [_canonical(module) or module]:
+        if (family, name) not in _builtins and family in _PACKAGES and name.isidentifier():
+            try:
+                member = getattr(importlib.import_module(_PACKAGES[family]), name, None)  # Namespaces load lazily.
+            except ModuleNotFoundError:
+                continue
+            if home_of(member):
+                return member
+        if (family, name) in _builtins:
+            return _builtins[family, name]
+    return None
+
+
+def lookup(name: str, module: str | None = None) -> Any:
+    """The custom object or built-in with this name. An unknown name raises, with the nearest known ones."""
+    found = get_registered_object(name) or find_builtin(name, module)
+    if found is None:
+        raise ValueError(unknown_name(name, module))
+    return found
+
+
+def unknown_name(name: str, module: str | None) -> str:
+    import difflib
+
+    family = module and _canonical(module)
+    known = {known for home, known in _builtins if family in (None, home)} | set(_registered)
+    if family in _PACKAGES:
+        known |= set(getattr(importlib.import_module(_PACKAGES[family]), "__all__", ()))
+    near = difflib.get_close_matches(name[:100], sorted(known - {name}), n=3, cutoff=0.75)
+    return (
+        f"Unknown name {name!r:.100}{f' in {family}' if family else ''}. "
+        + (f"Did you mean {' or '.join(map(repr, near))}? " if near else "")
+        + "If it is your own, pass it in `custom_objects`, or decorate it with `register_keras_serializable()`."
+    )
+
+
+def snake_case(name: str) -> str:
+    """`Conv2DTranspose` as `conv2d_transpose`, which is how Keras names layers."""
+    words = re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", re.sub(r"\W+", "", name))
+    return words.lower()
+
+
+def next_uid(prefix: str = "") -> int:
+    _name_counts[prefix] += 1
+    return _name_counts[prefix]
+
+
+def auto_name(prefix: str) -> str:
+    """`dense`, then `dense_1`, `dense_2`, and so on, for the prefix `Dense`."""
+    prefix = snake_case(prefix)
+    earlier = next_uid(prefix) - 1
+    return f"{prefix}_{earlier}" if earlier else prefix
+
+
+def reset_names() -> None:
+    _name_counts.clear()

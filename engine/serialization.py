@@ -1,0 +1,257 @@
+"""Objects to and from Keras's configs, which are plain JSON."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Self
+
+import numpy as np
+
+from toolkit.engine import context, ops, registry
+from toolkit.engine.dtypes import as_dtype
+from toolkit.engine.registry import auto_name, builtin, custom_object_scope, lookup, snake_case
+from toolkit.engine.tensor import Operand
+
+__all__ = ["Configurable", "auto_name", "builtin", "deserialize", "lookup", "serialize", "sharing", "snake_case"]
+
+_PLAIN = (bool, int, float, str, type(None))
+_shared: ContextVar[dict[Any, Any] | None] = ContextVar("shared_objects", default=None)
+
+
+@contextmanager
+def sharing() -> Iterator[None]:
+    """Within the block, an object that is serialized twice is marked so, and is deserialized as one object."""
+    token = _shared.set({} if _shared.get() is None else _shared.get())
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
+def is_library(member: Any) -> bool:
+    module = getattr(member, "__module__", None) or ""
+    return module.startswith("toolkit.") and not module.startswith("toolkit.examples")
+
+
+@functools.lru_cache(maxsize=512)
+def parameters_of(function: Any) -> tuple[tuple[str, ...], bool]:
+    """A method's named parameters after `self`, and whether it takes other keywords too."""
+    if function is object.__init__:
+        return (), False
+    parameters = list(inspect.signature(function).parameters.values())[1:]
+    named = tuple(p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    return named, any(p.kind is p.VAR_KEYWORD for p in parameters)
+
+
+class Configurable:
+    """Gives a class `get_config` and `from_config`.
+
+    A built-in class's config has each argument of its constructor as the attribute of that name now holds it.
+    A user's class that leaves `get_config` alone also gets the arguments that it was constructed with.
+    """
+
+    _constructor_call: tuple[tuple[Any, ...], dict[str, Any]] | None = None
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)
+        if not is_library(cls.__init__) and is_library(cls.get_config):
+            self.__dict__["_constructor_call"] = args, kwargs
+        return self
+
+    def _base_config(self) -> dict[str, Any]:
+        """What a whole family of classes takes through `**kwargs`, such as a layer's name."""
+        return {}
+
+    def get_config(self) -> dict[str, Any]:
+        """The arguments from which `from_config` makes an equivalent object."""
+        config = self._base_config()
+        ours = next(kind for kind in type(self).__mro__ if is_library(kind))
+        for name in self._config_names(ours):
+            if name not in config and hasattr(self, name):
+                config[name] = _serialize_argument(getattr(self, name))
+        if self._constructor_call is not None:
+            args, kwargs = self._constructor_call
+            named, open_ended = parameters_of(type(self).__init__)
+            if len(args) > len(named):
+                raise NotImplementedError(f"{type(self).__name__} takes `*args`, so it needs its own `get_config`.")
+            given = {key: value for key, value in (dict(zip(named, args)) | kwargs).items() if key != "trainable"}
+            config |= {key: _serialize_argument(value) for key, value in given.items()}
+            config = {key: value for key, value in config.items() if open_ended or key in named}
+        return config
+
+    @classmethod
+    def _config_names(cls, ours: Any) -> tuple[str, ...]:
+        return parameters_of(ours.__init__)[0]
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        return cls(**{key: deserialize(value) for key, value in config.items()})
+
+
+def _serialize_argument(value: Any) -> Any:
+    home = registry.home_of(value) if inspect.isfunction(value) else None
+    return home[1] if home and home[0] == "keras.activations" else serialize(value)
+
+
+def _tagged(kind: str, **config: Any) -> dict[str, Any]:
+    return {"class_name": kind, "config": config}
+
+
+def serialize(obj: Any) -> Any:
+    """The config of an object or a function, or of everything in a list, tuple or dict."""
+    if type(obj) in _PLAIN:
+        return obj
+    if isinstance(obj, (np.generic, np.dtype)) and not isinstance(obj, bytes):
+        return obj.name if isinstance(obj, np.dtype) else obj.item()
+    if isinstance(obj, _PLAIN):
+        return "".join(obj) if isinstance(obj, str) else obj  # A DType becomes its plain name.
+    if isinstance(obj, (list, tuple)):
+        return (tuple if isinstance(obj, tuple) else list)(map(serialize, obj))
+    if isinstance(obj, Mapping):
+        return {key: serialize(value) for key, value in obj.items()}
+    if isinstance(obj, bytes):
+        return _tagged("__bytes__", value=obj.decode(errors="surrogateescape"))
+    if isinstance(obj, slice):
+        return _tagged("__slice__", start=serialize(obj.start), stop=serialize(obj.stop), step=serialize(obj.step))
+    if obj is Ellipsis:
+        return _tagged("__ellipsis__")
+    if isinstance(obj, np.ndarray):
+        dtype = "str" if obj.dtype.kind in "OSU" else obj.dtype.name
+        return _tagged("__numpy__", value=serialize(obj.tolist()), dtype=dtype)
+    if isinstance(obj, Operand):
+        with context.init_scope():
+            return _tagged("__tensor__", value=serialize(obj.peek().tolist()), dtype=obj.dtype.name)
+    if hasattr(type(obj), "get_config"):
+        return _serialize_instance(obj)
+    if inspect.isroutine(obj):
+        return _serialize_function(obj)
+    raise TypeError(f"Cannot serialize {obj!r:.100}. Give {type(obj).__name__} `get_config` and `from_config` methods.")
+
+
+def _serialize_function(function: Any) -> dict[str, Any]:
+    if home := registry.home_of(function):
+        return {"module": home[0], "class_name": "function", "config": home[1], "registered_name": home[1]}
+    name = registry.get_registered_name(function)
+    return {"module": "builtins", "class_name": "function", "config": name, "registered_name": "function"}
+
+
+def _serialize_instance(obj: Any) -> dict[str, Any]:
+    shared = _shared.get()
+    if shared is not None and ("saved", id(obj)) in shared:
+        _, first, number = shared["saved", id(obj)]
+        first["shared_object_id"] = number
+        return dict(first)
+    kind, home = type(obj), registry.home_of(type(obj))
+    config = obj.get_config()
+    if not isinstance(config, Mapping):
+        raise TypeError(f"{kind.__name__}.get_config must return a dict, but returned {config!r:.100}.")
+    result = {
+        "module": home[0] if home else None,
+        "class_name": home[1] if home else kind.__name__,
+        "config": serialize(config),
+        "registered_name": None if home else registry.get_registered_name(kind),
+    }
+    if home == ("keras.src.models.functional", "Functional"):
+        result["registered_name"] = "Functional"
+    for part in ("build_config", "compile_config"):
+        if (extra := getattr(obj, f"get_{part}", lambda: None)()) is not None:
+            result[part] = serialize(extra)
+    if shared is not None and getattr(obj, "_keeps_identity", False):
+        shared["saved", id(obj)] = obj, result, len(shared) + 1
+    return result
+
+
+def is_serialized(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("class_name"), str) and "config" in value
+
+
+def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None, module: str | None = None) -> Any:
+    """The inverse of `serialize`. With `module`, one of Keras's, names are looked up there, and so is a bare string."""
+    if custom_objects:
+        with custom_object_scope(custom_objects):
+            return deserialize(config, module=module)
+    if isinstance(config, str) and module:
+        return lookup(config, module)
+    if type(config) in (list, tuple):
+        return type(config)(deserialize(item) for item in config)
+    if not is_serialized(config):
+        return {key: deserialize(value) for key, value in config.items()} if type(config) is dict else config
+    name, inner = config["class_name"], config["config"]
+    if name.startswith("__"):
+        return _deserialize_value(name, inner)
+    if name == "function":
+        return _resolve(config, inner, module)
+    shared, number = _shared.get(), config.get("shared_object_id")
+    if shared is None or number is None:
+        return _deserialize_instance(config, module)
+    if ("loaded", number) not in shared:
+        shared["loaded", number] = _deserialize_instance(config, module)
+    return shared["loaded", number]
+
+
+def _deserialize_value(kind: str, config: Any) -> Any:
+    match kind:
+        case "__tuple__":
+            return tuple(deserialize(config["value"] if isinstance(config, dict) else config))
+        case "__bytes__":
+            return config["value"].encode(errors="surrogateescape")
+        case "__slice__":
+            return slice(*(deserialize(config[part]) for part in ("start", "stop", "step")))
+        case "__ellipsis__":
+            return ...
+        case "__numpy__":
+            dtype = as_dtype("string" if config["dtype"].startswith(("str", "bytes")) else config["dtype"])
+            return np.array(deserialize(config["value"]), None if dtype == "string" else dtype.numpy)
+        case "__tensor__":
+            with context.init_scope():
+                return ops.convert(deserialize(config["value"]), config["dtype"])
+        case "__lambda__":
+            return lookup_lambda()
+    raise ValueError(f"A config holds a value of the unknown kind {kind!r:.100}.")
+
+
+def lookup_lambda(*names: str) -> Any:
+    """The caller's stand-in for a function that was stored as bytecode, or had no name."""
+    for name in (*names, "<lambda>"):
+        if function := registry.get_registered_object(name):
+            return function
+    raise ValueError(
+        "This config holds a Python lambda, and code is never loaded from a config or a file. "
+        f"Supply the function: `custom_objects={{{(*names, '<lambda>')[0]!r}: function}}`."
+    )
+
+
+def _resolve(config: Mapping[str, Any], name: Any, expected: str | None) -> Any:
+    if not isinstance(name, str):
+        raise ValueError(f"A config must name a class or function with a string, but has {name!r:.100}.")
+    if name == "<lambda>":
+        return lookup_lambda()
+    stated, registered = config.get("module"), config.get("registered_name")
+    from_keras = isinstance(stated, str) and registry.is_keras_module(stated)
+    found = registry.get_registered_object(registered) if registered not in (None, "function") else None
+    found = found or registry.get_registered_object(name)
+    # A user's class that shares a built-in's name must not silently become the built-in.
+    if found is None and (from_keras or registered in (None, "function", "Functional")):
+        found = registry.find_builtin(name, stated) if from_keras else None
+        found = found or (expected and registry.find_builtin(name, expected)) or registry.find_builtin(name)
+    if not found:
+        shown = name if registered in (None, "function") else registered
+        raise ValueError(registry.unknown_name(str(shown), stated if from_keras else expected))
+    return found
+
+
+def _deserialize_instance(config: Mapping[str, Any], module: str | None) -> Any:
+    kind = _resolve(config, config["class_name"], module)
+    if not isinstance(kind, type):
+        return kind
+    inner = config["config"] or {}
+    instance = kind.from_config(dict(inner)) if hasattr(kind, "from_config") else kind(**deserialize(inner))
+    if config.get("build_config") and not getattr(instance, "built", True):
+        instance.build_from_config(config["build_config"])
+    if config.get("compile_config") and hasattr(instance, "compile_from_config"):
+        instance.compile_from_config(config["compile_config"])
+    return instance

@@ -1,0 +1,99 @@
+"""Finding the variables and the parts that an object holds in its attributes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, ClassVar, TypeVar
+
+from toolkit.engine.variable import Variable
+
+T = TypeVar("T")
+tick = itertools.count(1).__next__
+_CONTAINERS = (list, tuple, dict)
+_PLAIN = frozenset((bool, int, float, str, bytes, type(None)))
+
+
+class Trackable:
+    """Owns the variables and trackables in its attributes, and in any lists, tuples and dicts there.
+
+    They are ordered by when they arrived, as in Keras. Containers are ordinary ones, searched on demand, so an item's
+    arrival is taken to be its creation or the attribute's assignment, whichever came later.
+    """
+
+    _created_at = 0
+    # Attributes that hold references without owning them.
+    _untracked: ClassVar[frozenset[str]] = frozenset({"_constructor_call", "_assigned_at"})
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._untracked = frozenset().union(*(vars(base).get("_untracked", ()) for base in cls.__mro__))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        attributes = self.__dict__
+        if "_assigned_at" not in attributes:
+            attributes["_assigned_at"], attributes["_created_at"] = {}, tick()
+        if isinstance(value, _HOLDERS) and attributes.get(name) is not value:
+            attributes["_assigned_at"][name] = tick()
+        super().__setattr__(name, value)
+
+    def _tracked(self, kind: type[T] | tuple[type[T], ...]) -> list[T]:
+        """What this object directly holds of one kind, each once."""
+        attributes = self.__dict__
+        assigned_at = attributes.get("_assigned_at", {})
+        found = [
+            (max(assigned_at.get(name, 0), getattr(item, "_created_at", 0)), item)
+            for name, value in list(attributes.items())
+            if isinstance(value, _HOLDERS) and name not in self._untracked
+            for item in held_in(value)
+            if isinstance(item, kind) and item is not self
+        ]
+        found.sort(key=lambda pair: pair[0])
+        return unique(item for _, item in found)
+
+    def _own_variables(self) -> list[Variable]:
+        return self._tracked(Variable)
+
+    def _children(self) -> list[Trackable]:
+        return self._tracked(Trackable)
+
+    def _descendants(self) -> Iterator[Trackable]:
+        """This object and everything below it, parents first."""
+        return walk(self, lambda parent: parent._children())
+
+    def _all_variables(self) -> list[Variable]:
+        return unique(variable for owner in self._descendants() for variable in owner._own_variables())
+
+
+_HOLDERS = (Variable, Trackable, *_CONTAINERS)
+
+
+def held_in(value: Any) -> Iterator[Any]:
+    """The value if it is a variable or a trackable; otherwise those that it contains."""
+    return (item for item in walk(value, _contents) if not isinstance(item, _CONTAINERS))
+
+
+def _contents(value: Any) -> list[Any]:
+    if not isinstance(value, _CONTAINERS):
+        return []
+    items = value.values() if isinstance(value, dict) else value
+    if _PLAIN.issuperset(map(type, items)):  # A vocabulary can be long.
+        return []
+    return [item for item in items if isinstance(item, _HOLDERS)]
+
+
+def walk(root: T, children: Callable[[T], Iterable[T]]) -> Iterator[T]:
+    """Depth first, parents before children, each object once, and without recursion."""
+    seen: set[int] = set()
+    pending = [root]
+    while pending:
+        item = pending.pop()
+        if id(item) not in seen:
+            seen.add(id(item))
+            yield item
+            pending += reversed(list(children(item)))
+
+
+def unique(items: Iterable[T]) -> list[T]:
+    """Without repeats of the same object, in order of first appearance."""
+    return list({id(item): item for item in items}.values())

@@ -1,0 +1,92 @@
+"""Keras's variable: one that is made by an initializer, and whose name is the last part of its path."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from toolkit.engine import context, defaults, ops, registry, tracking
+from toolkit.engine.dtypes import DType, as_dtype
+from toolkit.engine.tensor import Tensor
+from toolkit.engine.variable import Variable
+from toolkit.engine.versioned import Versioned
+
+_AGGREGATIONS = (None, "none", "mean", "sum", "only_first_replica")
+_allocation_check: ContextVar[Callable[[str, int], None] | None] = ContextVar("allocation_check", default=None)
+
+
+@contextmanager
+def checking_allocations(check: Callable[[str, int], None]) -> Iterator[None]:
+    """Within the block, `check(name, bytes)` may refuse each weight before its initializer runs."""
+    token = _allocation_check.set(check)
+    try:
+        yield
+    finally:
+        _allocation_check.reset(token)
+
+
+class Weight(Variable, Versioned):
+    """A variable, from a value or from an initializer and a shape. This is `keras.Variable`.
+
+    >>> Weight("ones", shape=(2,), name="scale").numpy()
+    array([1., 1.], dtype=float32)
+    """
+
+    def __init__(
+        self,
+        initializer: Any,
+        shape: Any = None,
+        dtype: Any = None,
+        trainable: bool = True,
+        autocast: bool = True,
+        aggregation: str | None = "none",
+        synchronization: str | None = "auto",
+        name: str | None = None,
+        *,
+        constraint: Callable[[Any], Any] | None = None,
+        regularizer: Callable[[Any], Any] | None = None,
+    ) -> None:
+        name = name or registry.auto_name("variable")
+        if not isinstance(name, str) or "/" in name:
+            raise ValueError(f"A variable's name must be a string without '/', but is {name!r}.")
+        if aggregation not in _AGGREGATIONS:
+            raise ValueError(f"aggregation must be one of {_AGGREGATIONS[1:]}, but is {aggregation!r}.")
+        if isinstance(initializer, str):
+            found = registry.lookup(initializer, "keras.initializers")
+            initializer = found() if isinstance(found, type) else found
+        if callable(initializer) and shape is not None:
+            dtype = as_dtype(dtype or defaults.floatx())
+            initializer = _initial_value(initializer, shape, dtype, name)
+        super().__init__(initializer, bool(trainable), name=name, dtype=dtype, constraint=constraint)
+        if shape is not None and self.shape != tuple(shape):
+            raise ValueError(f"Variable {name!r} should have shape {tuple(shape)}, but its value has {self.shape}.")
+        self.name = name
+        self.regularizer = regularizer
+        self.aggregation = aggregation or "none"
+        self.synchronization = synchronization
+        self._created_at = tracking.tick()
+        self._created_trainable = self.trainable
+
+    @property
+    def value(self) -> Tensor:
+        return self.read()
+
+    def __repr__(self) -> str:
+        return f"<Variable path={self.path}, shape={self.shape}, dtype={self.dtype}, value={self.storage.array}>"
+
+
+def _initial_value(initializer: Callable[..., Any], shape: Any, dtype: DType, name: str) -> Tensor:
+    if any(size is None or size < 0 for size in shape):
+        raise ValueError(
+            f"Variable {name!r} needs a fully known shape, but was given {tuple(shape)}. "
+            "Give the model's input a size on every axis that a weight depends on."
+        )
+    shape = tuple(map(operator.index, shape))
+    if check := _allocation_check.get():
+        check(name, math.prod(shape) * dtype.size)
+    with context.init_scope():
+        return ops.convert(initializer(shape, dtype=dtype), dtype)

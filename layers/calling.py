@@ -1,0 +1,149 @@
+"""What happens to a layer's arguments between `layer(...)` and its `call` and `build` methods."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from toolkit.engine import nest, ops
+from toolkit.engine.dtypes import DType
+from toolkit.engine.serialization import parameters_of
+from toolkit.engine.shapes import TensorShape
+from toolkit.engine.tensor import Operand
+from toolkit.layers.masking import get_mask, set_mask
+from toolkit.layers.symbolic import KerasTensor
+
+_SCALARS = (bool, int, float, str, bytes)
+
+
+class RunningCall(threading.local):
+    """The innermost layer that this thread is calling or building, and the `training` that it passes down."""
+
+    layer: Any = None
+    training: Any = None
+
+
+running = RunningCall()
+
+
+class CallSignature:
+    """What a `call` method accepts."""
+
+    def __init__(self, call: Callable[..., Any], bound: bool) -> None:
+        parameters = list(inspect.signature(call).parameters.values())[bound:]
+        self.positional = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        named = {p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+        self.takes_training = "training" in named
+        self.takes_mask = "mask" in named
+        self.open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        default = named.get("training")
+        self.default_training = None if default is inspect.Parameter.empty else default
+        # Pairs such as ("query", "query_mask").
+        self.masked = [(name, f"{name}_mask") for name in named if f"{name}_mask" in named]
+
+    def get(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if len(args) > 1 and name in self.positional[: len(args)]:
+            return args[self.positional.index(name)]
+        return args[0] if args and self.positional[:1] == [name] else kwargs.get(name)
+
+    def put(self, name: str, value: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
+        if name in self.positional[: len(args)]:
+            args[self.positional.index(name)] = value
+        else:
+            kwargs[name] = value
+
+    def shapes(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """The shapes of the tensor arguments other than masks, under names such as `inputs_shape`."""
+        given = dict(zip(self.positional or ["inputs"], args)) | dict(kwargs)
+        return {
+            f"{name}_shape": nest.map_structure(lambda x: getattr(x, "shape", None), value)
+            for name, value in given.items()
+            if name not in ("mask", "training") and not name.endswith("_mask")
+            if any(hasattr(leaf, "shape") for leaf in nest.flatten(value))
+        }
+
+
+_signatures = functools.lru_cache(maxsize=1024)(CallSignature)
+
+
+def signature_of(call: Any) -> CallSignature:
+    function = getattr(call, "__func__", None)
+    return _signatures(function, True) if function else CallSignature(call, False)
+
+
+def convert_inputs(value: Any, dtype: DType | None) -> Any:
+    """A layer's first argument, in which plain numbers and lists of them are data too."""
+    if not isinstance(value, Operand) and value is not None and not isinstance(value, Mapping):
+        leaves = nest.flatten(value)
+        if leaves and all(isinstance(leaf, _SCALARS) for leaf in leaves):
+            value = ops.convert(value, dtype if isinstance(leaves[0], float) else None)
+    return convert_argument(value, dtype)
+
+
+def convert_argument(value: Any, dtype: DType | None) -> Any:
+    """Arrays as tensors, and floating-point tensors in `dtype` if one is given. All else is left alone."""
+    if isinstance(value, Operand):
+        if dtype is None or value.dtype is dtype or not value.dtype.is_floating:
+            return value
+        converted = ops.cast(value, dtype)
+        set_mask(converted, get_mask(value))
+        return converted
+    if value is None or isinstance(value, _SCALARS):
+        return value
+    if nest.is_nested(value):
+        return nest.map_structure(lambda leaf: convert_argument(leaf, dtype), value)
+    return convert_argument(ops.convert(value), dtype) if hasattr(value, "__array__") else value
+
+
+def masks_of(inputs: Any) -> Any:
+    return get_mask(inputs) if isinstance(inputs, Operand) else nest.map_structure(get_mask, inputs)
+
+
+def any_mask(masks: Any) -> bool:
+    return masks is not None and any(mask is not None for mask in nest.flatten(masks))
+
+
+def build_arguments(build: Any, shapes: Mapping[str, Any], layer_name: str) -> dict[str, Any]:
+    """The shapes that a `build` method asks for: the first, or several by name."""
+    names, open_ended = parameters_of(build)
+    if len(names) == 1:
+        return {names[0]: shapes.get(names[0], next(iter(shapes.values()), None))}
+    if not names:
+        return dict(shapes) if open_ended else {}
+    parameters = inspect.signature(build).parameters
+    required = [name for name in names if parameters[name].default is inspect.Parameter.empty]
+    if unknown := [name for name in required if not name.endswith("_shape")]:
+        raise ValueError(
+            f"`build` of layer {layer_name!r} has several arguments, so each must be named after one of `call`'s, "
+            f"with `_shape` appended. {unknown[0]!r} is not; the shapes on offer are {list(shapes)}."
+        )
+    arguments = {name: shapes.get(name) for name in names if name in shapes or name in required}
+    if shapes and arguments.get(names[0]) is None:
+        arguments[names[0]] = next(iter(shapes.values()))
+    return arguments
+
+
+def is_shape(value: Any) -> bool:
+    if isinstance(value, TensorShape):
+        return True
+    return isinstance(value, (list, tuple)) and all(size is None or hasattr(size, "__index__") for size in value)
+
+
+def map_shapes(function: Callable[[Any], Any], shapes: Any) -> Any:
+    """Applies a function to each shape in a nest of shapes, in which the innermost lists of sizes are the leaves."""
+    if shapes is None:
+        return None
+    if is_shape(shapes):
+        return function(shapes)
+    if isinstance(shapes, Mapping):
+        return {key: map_shapes(function, shape) for key, shape in shapes.items()}
+    if not isinstance(shapes, (list, tuple)):
+        raise ValueError(f"Expected a shape such as (None, 8), or a list or dict of shapes, but got {shapes!r:.100}.")
+    return (tuple if isinstance(shapes, tuple) else list)(map_shapes(function, shape) for shape in shapes)
+
+
+def placeholders(shapes: Any, dtype: Any) -> Any:
+    return map_shapes(lambda shape: KerasTensor(shape, dtype), shapes)

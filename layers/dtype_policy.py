@@ -1,0 +1,64 @@
+"""The types in which a layer computes and keeps its weights."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from toolkit.engine import defaults, dtypes
+from toolkit.engine.serialization import builtin
+
+_MIXED = ("mixed_float16", "mixed_bfloat16", "bfloat16")
+_global_policy: DTypePolicy | None = None
+
+
+@builtin("keras", "Policy", "FloatDTypePolicy")
+class DTypePolicy:
+    """A dtype by name. A mixed or bfloat16 policy keeps its name, so that it is saved, but computes in float32."""
+
+    quantization_mode = None
+
+    def __init__(self, name: Any = None) -> None:
+        name = name or defaults.floatx()
+        if name in _MIXED:
+            warnings.warn(f"The policy {name!r} is accepted, but computation stays in float32.", stacklevel=2)
+        elif isinstance(name, str) and "_from_" in name:
+            raise ValueError(f"The quantized policy {name!r} is not supported. Use the model before quantization.")
+        self.compute_dtype = self.variable_dtype = dtypes.float32 if name in _MIXED else dtypes.as_dtype(name)
+        self.name: str = name if name in _MIXED else self.compute_dtype.name
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> DTypePolicy:
+        return cls(config["name"])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DTypePolicy) and other.name == self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        return f'<DTypePolicy "{self.name}">'
+
+
+def get(identifier: Any) -> DTypePolicy:
+    """The policy for a name, a dtype or a config; the global one for None."""
+    if isinstance(identifier, Mapping):
+        return DTypePolicy.from_config(identifier["config"])
+    if identifier is None:
+        return global_policy()
+    return identifier if isinstance(identifier, DTypePolicy) else DTypePolicy(identifier)
+
+
+def global_policy() -> DTypePolicy:
+    """The policy of layers that are created without a `dtype`."""
+    return _global_policy or DTypePolicy()
+
+
+def set_global_policy(policy: Any) -> None:
+    global _global_policy
+    _global_policy = None if policy is None else get(policy)

@@ -1,0 +1,85 @@
+"""Where a model's graph starts."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from toolkit.engine import defaults
+from toolkit.engine.dtypes import DType, as_dtype
+from toolkit.engine.serialization import builtin
+from toolkit.layers.layer import Layer
+from toolkit.layers.symbolic import KerasTensor, Node
+
+
+@builtin("keras.layers")
+class InputLayer(Layer):
+    """The layer whose output `Input` returns."""
+
+    def __init__(
+        self,
+        shape: Any = None,
+        batch_size: int | None = None,
+        dtype: Any = None,
+        sparse: bool | None = None,
+        ragged: bool | None = None,
+        batch_shape: Any = None,
+        input_tensor: KerasTensor | None = None,
+        optional: bool = False,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        shape = kwargs.pop("input_shape", shape)
+        super().__init__(name=name, **kwargs)
+        if sparse or ragged:
+            raise ValueError(f"Input {self.name!r} is sparse or ragged, which is not supported. Pad to a dense array.")
+        if input_tensor is not None:
+            if not isinstance(input_tensor, KerasTensor):
+                raise ValueError(f"`input_tensor` must be a KerasTensor, but is {input_tensor!r:.100}.")
+            batch_shape, dtype = input_tensor.shape, input_tensor.dtype
+        elif (shape is None) == (batch_shape is None) or None not in (batch_size, batch_shape):
+            raise ValueError("Give an Input either `shape` (with `batch_size` if it is fixed), or `batch_shape`.")
+        self.batch_shape = _sizes((batch_size,)) + _sizes(shape) if batch_shape is None else _sizes(batch_shape)
+        self.sparse = self.ragged = False
+        self.optional = optional
+        self._input_dtype = as_dtype(dtype or defaults.floatx())
+        Node(self, (), {}, KerasTensor(self.batch_shape, self._input_dtype, self.name))
+        self.built = True
+
+    @property
+    def dtype(self) -> DType:
+        return self._input_dtype
+
+    def get_config(self) -> dict[str, Any]:
+        config = {"batch_shape": self.batch_shape, "dtype": self.dtype.name, "sparse": False, "ragged": False}
+        return config | {"name": self.name, "optional": self.optional}
+
+
+def _sizes(shape: Any) -> tuple[int | None, ...]:
+    try:
+        sizes = tuple(None if size is None else operator.index(size) for size in shape)
+        if all(size is None or size >= 0 for size in sizes):
+            return sizes
+    except TypeError:
+        pass
+    raise ValueError(f"A shape must be a tuple of sizes, with None where one varies, such as (28,). Got {shape!r:.80}.")
+
+
+def Input(
+    shape: Any = None,
+    batch_size: int | None = None,
+    dtype: Any = None,
+    sparse: bool | None = None,
+    ragged: bool | None = None,
+    batch_shape: Any = None,
+    name: str | None = None,
+    tensor: KerasTensor | None = None,
+    optional: bool = False,
+) -> KerasTensor:
+    """A symbolic input for a model. `shape` is that of one example, without the batch axis.
+
+    >>> Input((28, 28, 1)).shape
+    (None, 28, 28, 1)
+    """
+    output: KerasTensor = InputLayer(shape, batch_size, dtype, sparse, ragged, batch_shape, tensor, optional, name).output
+    return output

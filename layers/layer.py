@@ -1,0 +1,370 @@
+"""The base class of layers and models."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+from toolkit.engine import context, nest, ops
+from toolkit.engine.context import state
+from toolkit.engine.dtypes import DType
+from toolkit.engine.serialization import Configurable, auto_name, builtin, is_library, serialize
+from toolkit.engine.shapes import TensorShape
+from toolkit.engine.tensor import Operand, Symbol
+from toolkit.layers import calling, dtype_policy, symbolic
+from toolkit.layers.calling import running
+from toolkit.layers.dtype_policy import DTypePolicy
+from toolkit.layers.input_spec import check_inputs
+from toolkit.layers.layer_state import LayerState, resolve
+from toolkit.layers.masking import get_mask, set_mask
+from toolkit.layers.symbolic import KerasTensor, Node, Operation
+
+
+@builtin("keras.layers")
+class Layer(LayerState, Operation, Configurable):
+    """A function with weights. The constructor records choices, `build` creates weights, and `call` computes.
+
+    Output shapes are found by tracing `call`, so a layer needs no `compute_output_shape`.
+
+    >>> class Scale(Layer):
+    ...     def build(self, input_shape):
+    ...         self.factor = self.add_weight(input_shape[-1:], "ones")
+    ...
+    ...     def call(self, inputs):
+    ...         return inputs * self.factor
+    >>> Scale()([[1.0, 2.0]]).numpy()
+    array([[1., 2.]], dtype=float32)
+    """
+
+    input_spec: Any = None
+    supports_masking = False
+    _convert_input_args = True
+    _warns_of_lost_mask = True
+    _keeps_identity = True
+    _build_shapes: Mapping[str, Any] | None = None
+    _path: str | None = None
+    _untracked = frozenset({"_inbound_nodes", "_build_shapes", "input_spec"})
+    # Public attributes whose assignment makes no trace stale, or does so through their setter.
+    _unversioned: ClassVar[frozenset[str]] = frozenset({"trainable"})
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if not hasattr(cls.build, "_marks_built"):
+            cls.build = _marking_built(cls.build)  # type: ignore[method-assign]
+        if not hasattr(cls.compute_mask, "_takes_symbolic") and cls.compute_mask is not Layer.compute_mask:
+            cls.compute_mask = _taking_symbolic(cls.compute_mask)  # type: ignore[method-assign]
+            if "supports_masking" not in vars(cls):
+                cls.supports_masking = True
+
+    def __init__(
+        self,
+        *,
+        activity_regularizer: Any = None,
+        trainable: bool = True,
+        dtype: Any = None,
+        autocast: bool = True,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        # An old way to start a Sequential model, which is still common.
+        size = kwargs.pop("input_dim", None)
+        self._input_shape_arg = kwargs.pop("input_shape", None if size is None else (size,))
+        if kwargs:
+            raise ValueError(f"Unrecognized keyword arguments passed to {type(self).__name__}: {kwargs!r:.200}.")
+        if name is not None and (not isinstance(name, str) or "/" in name):
+            raise ValueError(f"A layer's name must be a string without '/', but is {name!r}.")
+        super().__init__(trainable)
+        self.name = name or auto_name(type(self).__name__)
+        self.built = False
+        self.autocast = autocast
+        self.activity_regularizer = resolve(activity_regularizer, "keras.regularizers")
+        self._dtype_policy = dtype_policy.get(dtype)
+        self._inbound_nodes = []
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._unversioned or isinstance(value, Symbol):  # A symbol is a by-product of a trace.
+            object.__setattr__(self, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    @property
+    def dtype_policy(self) -> DTypePolicy:
+        return self._dtype_policy
+
+    @dtype_policy.setter
+    def dtype_policy(self, value: Any) -> None:
+        self._dtype_policy = dtype_policy.get(value)
+
+    @property
+    def compute_dtype(self) -> DType:
+        return self._dtype_policy.compute_dtype
+
+    @property
+    def variable_dtype(self) -> DType:
+        return self._dtype_policy.variable_dtype
+
+    @property
+    def dtype(self) -> DType:
+        return self.variable_dtype
+
+    @property
+    def input_dtype(self) -> DType:
+        return self.compute_dtype
+
+    @property
+    def path(self) -> str | None:
+        """The names of the layers within which this one was built, and its own; None until then."""
+        return self._path
+
+    def _own_scope(self) -> tuple[str, ...]:
+        return state.scope if running.layer is self else (*state.scope, self.name)
+
+    def build(self, input_shape: Any) -> None:
+        """Creates the weights for inputs of this shape. The first call of the layer does so if nothing else has."""
+        if type(self).build is Layer.build:
+            self._build_shapes = {"input_shape": input_shape}
+            self._build_sublayers()
+        self.built = True
+
+    build._marks_built = True  # type: ignore[attr-defined]
+
+    def call(self, *args: Any, **kwargs: Any) -> Any:
+        """Computes the outputs. If it has parameters named `training` or `mask`, they are filled in."""
+        raise NotImplementedError(f"Layer {self.name!r} ({type(self).__name__}) does not have a `call` method.")
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
+        """The mask of the outputs. By default, that of the inputs if `supports_masking` is set."""
+        return previous_mask if self.supports_masking else None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if "_inbound_nodes" not in self.__dict__:
+            raise RuntimeError(f"{type(self).__name__}.__init__ must call `super().__init__()` first.")
+        if symbolic.is_symbolic(args, kwargs):
+            return Node(self, args, kwargs, self.compute_output_spec(*args, **kwargs)).result
+        return self._call_on_tensors(*args, **kwargs)
+
+    def _call_on_tensors(self, /, *args: Any, **kwargs: Any) -> Any:
+        self._note_use()
+        outer = state.scope, running.layer, running.training
+        if running.layer is None:
+            self._clear_losses()
+        state.scope, running.layer = self._own_scope(), self
+        try:
+            return self._prepare_and_call(list(args), kwargs)
+        except Exception as error:
+            self._blame(error, args, kwargs)
+            raise
+        finally:
+            state.scope, running.layer, running.training = outer
+
+    def _prepare_and_call(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        signature = calling.signature_of(self.call)
+        if not args and signature.positional and signature.positional[0] in kwargs:
+            args.append(kwargs.pop(signature.positional[0]))
+        if args and not isinstance(args[0], Operand):
+            refuse_uncalled_layers(args[0], f"Layer {self.name!r}")
+        if self._convert_input_args:
+            dtype = self._dtype_policy.compute_dtype
+            cast = dtype if self.autocast and dtype.is_floating else None
+            args = [(calling.convert_argument if i else calling.convert_inputs)(x, cast) for i, x in enumerate(args)]
+            kwargs = {key: calling.convert_argument(value, cast) for key, value in kwargs.items()}
+        inputs = args[0] if args else None
+        if self.input_spec:
+            check_inputs(self.input_spec, inputs, self.name)
+        if not self.built:
+            self._build_for_call(signature.shapes(args, kwargs), inputs)
+
+        training = signature.get("training", args, kwargs)
+        if training is None:
+            training = signature.default_training if running.training is None else running.training
+        running.training = training
+        if signature.takes_training and training is not None:
+            signature.put("training", training, args, kwargs)
+        elif not (signature.takes_training or signature.open_ended):
+            kwargs.pop("training", None)
+
+        mask = signature.get("mask", args, kwargs)
+        if mask is None:
+            mask = calling.masks_of(inputs)
+            if signature.takes_mask:
+                signature.put("mask", mask, args, kwargs)
+        if not (signature.takes_mask or signature.open_ended):
+            kwargs.pop("mask", None)
+        for name, mask_name in signature.masked:
+            if signature.get(mask_name, args, kwargs) is None:
+                signature.put(mask_name, calling.masks_of(signature.get(name, args, kwargs)), args, kwargs)
+
+        outputs = self.call(*args, **kwargs)
+        if self.activity_regularizer is not None:
+            for y in nest.flatten(outputs):
+                self.add_loss(self.activity_regularizer(y) / ops.cast(ops.dims(y)[0] if y.ndim else 1, y.dtype))
+        if hasattr(outputs, "_keras_logits") and not hasattr(outputs, "_keras_layer_name"):
+            outputs._keras_layer_name = self.name
+        if self.supports_masking:
+            return self._attach_masks(inputs, mask, outputs)
+        if mask is not None and self._warns_of_lost_mask and not (signature.takes_mask or signature.masked):
+            self._warn_of_lost_mask(mask, outputs)
+        return outputs
+
+    def _attach_masks(self, inputs: Any, previous_mask: Any, outputs: Any) -> Any:
+        if previous_mask is None and type(self).compute_mask is Layer.compute_mask:
+            return outputs
+        leaves, given = nest.flatten(outputs), {id(x) for x in nest.flatten(inputs)}
+        if all(get_mask(y) is not None and id(y) not in given for y in leaves):
+            return outputs  # Sublayers, or `call` itself, have seen to it.
+        masks = nest.flatten(self.compute_mask(inputs, previous_mask))
+        for index, (y, mask) in enumerate(zip(leaves, masks)):
+            if not isinstance(y, Operand) or mask is get_mask(y):
+                continue
+            if id(y) in given:  # Others may hold the input, and it must keep its own mask.
+                y = leaves[index] = ops.identity(y)
+            if get_mask(y) is None:
+                set_mask(y, mask)
+        return nest.pack_sequence_as(outputs, leaves)
+
+    def _warn_of_lost_mask(self, mask: Any, outputs: Any) -> None:
+        if calling.any_mask(mask) and not calling.any_mask(calling.masks_of(outputs)):
+            warnings.warn(
+                f"Layer {self.name!r} ({type(self).__name__}) received a mask, but does not support masking, "
+                "so padded steps count as data from here on.",
+                stacklevel=2,
+            )
+
+    def _blame(self, error: Exception, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        if not any(note.startswith("In layer ") for note in getattr(error, "__notes__", ())):
+            tensors = [x for x in nest.flatten((args, kwargs)) if hasattr(x, "shape") and hasattr(x, "dtype")]
+            shown = ", ".join(f"{x.dtype} {x.shape}" for x in tensors[:8]) or "no tensors"
+            error.add_note(f"In layer {'/'.join(state.scope)!r} ({type(self).__name__}), called with {shown}.")
+
+    def _build_for_call(self, shapes: Mapping[str, Any], inputs: Any) -> None:
+        build = type(self).build
+        if build is Layer.build:
+            self._build_shapes, self._path, self.built = shapes, "/".join(state.scope), True
+        else:
+            self.build(**calling.build_arguments(build, shapes, self.name))
+
+    def _build_sublayers(self) -> None:
+        """Builds what only `call` would, by tracing it with the shapes that this layer was built for."""
+        if self._build_shapes and not all(layer.built for layer in self._flatten_layers(include_self=False)):
+            shapes, self.built = self._build_shapes, True
+            given = {key.removesuffix("_shape"): calling.placeholders(shapes[key], self.input_dtype) for key in shapes}
+            self.compute_output_spec(given.pop(next(iter(given))), **given)
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        """Symbolic outputs for symbolic inputs, which belong to no model."""
+        declares_shape = args and not is_library(type(self).compute_output_shape)
+        try:
+            outputs = symbolic.infer(self._call_on_tensors, args, kwargs)
+        except Exception:
+            if not (declares_shape and self.built):  # Otherwise `call` may be one that only runs eagerly.
+                raise
+            return self._declared_outputs(args, kwargs)
+        finally:
+            if running.layer is None:
+                self._clear_losses()
+        if declares_shape and isinstance(outputs, KerasTensor):
+            declared = self._declared_outputs(args, kwargs)
+            if isinstance(declared, KerasTensor) and outputs.shape.is_compatible_with(declared.shape):
+                outputs.shape = outputs.shape.merge_with(declared.shape)
+        return outputs
+
+    def _declared_outputs(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        shapes = calling.signature_of(self.call).shapes(args, kwargs)
+        arguments = calling.build_arguments(type(self).compute_output_shape, shapes, self.name)
+        return calling.placeholders(self.compute_output_shape(**arguments), self.compute_dtype)
+
+    def compute_output_shape(self, *args: Any, **kwargs: Any) -> Any:
+        """The outputs' shapes for inputs of these shapes. Builds the layer if it is not built."""
+        named = {key.removesuffix("_shape"): calling.placeholders(kwargs[key], self.input_dtype) for key in kwargs}
+        given = [calling.placeholders(shape, self.input_dtype) for shape in args] or [named.pop(next(iter(named)))]
+        outputs = symbolic.infer(self._call_on_tensors, given, named)
+        return nest.map_structure(lambda y: getattr(y, "shape", None), outputs)
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        """The shapes that the layer was built for, from which `build_from_config` builds a copy."""
+        if not self._build_shapes:
+            return None
+        shapes = dict(self._build_shapes)
+        return {"input_shape": next(iter(shapes.values()))} if len(shapes) == 1 else {"shapes_dict": shapes}
+
+    def build_from_config(self, config: Mapping[str, Any]) -> None:
+        stored = config.get("shapes_dict") or {"input_shape": config.get("input_shape")}
+        shapes = {name: calling.map_shapes(TensorShape, shape) for name, shape in stored.items()}
+        if type(self).build is Layer.build:
+            self._build_shapes, self.built = shapes, True
+        else:
+            self.build(**calling.build_arguments(type(self).build, shapes, self.name))
+        try:
+            self._build_sublayers()
+        except Exception as error:  # Shapes do not tell the dtypes or other arguments. A real call will.
+            warnings.warn(f"Could not build the sublayers of {self.name!r} from shapes alone: {error}", stacklevel=2)
+
+    def _base_config(self) -> dict[str, Any]:
+        config = {"name": self.name, "trainable": self.trainable, "dtype": serialize(self._dtype_policy)}
+        if self.activity_regularizer is not None:
+            config["activity_regularizer"] = serialize(self.activity_regularizer)
+        return config
+
+    @classmethod
+    def _config_names(cls, ours: Any) -> tuple[str, ...]:
+        return () if ours.__init__ is Layer.__init__ else super()._config_names(ours)
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        try:
+            return super().from_config(config)
+        except TypeError as error:
+            error.add_note(f"While making {cls.__name__} {config.get('name')!r} from a config with {list(config)}.")
+            raise
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of a layer is part of no model's graph."""
+        return self.__dict__ | {"_inbound_nodes": [], "_added_losses": []}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} name={getattr(self, 'name', None)}, built={getattr(self, 'built', False)}>"
+
+
+def _marking_built(build: Callable[..., Any]) -> Callable[..., Any]:
+    """`build`, run outside any trace and in the layer's name scope, and remembering its arguments."""
+
+    @functools.wraps(build)
+    def wrapped(self: Layer, *args: Any, **kwargs: Any) -> None:
+        outer = running.layer
+        with context.init_scope(), context.changed(scope=self._own_scope()):
+            running.layer, self._path = self, "/".join(state.scope)
+            try:
+                build(self, *args, **kwargs)
+            finally:
+                running.layer = outer
+        given = list(inspect.signature(build).bind(self, *args, **kwargs).arguments.items())[1:]
+        self._build_shapes = {name: shape for name, shape in given if name not in ("args", "kwargs")}
+        self.built = True
+
+    wrapped._marks_built = True  # type: ignore[attr-defined]
+    return wrapped
+
+
+def _taking_symbolic(compute_mask: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(compute_mask)
+    def wrapped(self: Layer, *args: Any, **kwargs: Any) -> Any:
+        if symbolic.is_symbolic(args, kwargs):
+            return symbolic.FunctionCall(functools.partial(compute_mask, self), "compute_mask")(*args, **kwargs)
+        return compute_mask(self, *args, **kwargs)
+
+    wrapped._takes_symbolic = True  # type: ignore[attr-defined]
+    return wrapped
+
+
+def refuse_uncalled_layers(values: Any, receiver: str) -> None:
+    """Raises if a layer stands where its output should."""
+    for value in nest.flatten(values):
+        if isinstance(value, Layer):
+            kind = type(value).__name__
+            raise ValueError(
+                f"{receiver} was given the layer {value.name!r} instead of a tensor. Call that layer on its input "
+                f"first: write `x = {kind}(...)(x)`, not `x = {kind}(...)`."
+            )

@@ -1,0 +1,242 @@
+"""What a layer holds: weights, sublayers, metrics, seed generators and losses."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable, MutableMapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import context, nest, ops, registry
+from toolkit.engine.context import state
+from toolkit.engine.dtypes import as_dtype
+from toolkit.engine.random import Generator
+from toolkit.engine.serialization import deserialize
+from toolkit.engine.tensor import Array, Operand, Symbol, Tensor
+from toolkit.engine.tracking import Trackable, unique, walk
+from toolkit.engine.variable import Variable
+from toolkit.engine.versioned import Versioned
+from toolkit.engine.weight import Weight
+from toolkit.layers.dtype_policy import DTypePolicy
+
+# The layers that hold added losses. It is usually empty, and then a call has nothing to clear.
+_with_losses: weakref.WeakValueDictionary[int, LayerState] = weakref.WeakValueDictionary()
+
+
+def is_metric(part: object) -> bool:
+    return hasattr(type(part), "update_state")
+
+
+def is_optimizer(part: object) -> bool:
+    return hasattr(type(part), "apply_gradients")
+
+
+def _holds_weights(part: object) -> bool:
+    return isinstance(part, LayerState) or not (isinstance(part, Generator) or is_metric(part) or is_optimizer(part))
+
+
+def resolve(identifier: Any, module: str) -> Any:
+    """An initializer, regularizer or constraint, from its name, its config, its class or itself."""
+    if isinstance(identifier, str) and not registry.get_registered_object(identifier):
+        camel_case = "".join(word.capitalize() for word in identifier.split("_"))
+        identifier = registry.find_builtin(camel_case, module) or identifier
+    found = deserialize(identifier, module=module)
+    return found() if isinstance(found, type) else found
+
+
+class LayerState(Trackable, Versioned):
+    name: str
+    built: bool
+    _dtype_policy: DTypePolicy
+    _untracked = frozenset({"_added_losses"})
+
+    def __init__(self, trainable: bool) -> None:
+        self._trainable = bool(trainable)
+        self._added_weights: list[Variable] = []
+        self._added_losses: list[Tensor] = []
+
+    def add_weight(
+        self,
+        shape: Any = None,
+        initializer: Any = None,
+        dtype: Any = None,
+        trainable: bool = True,
+        autocast: bool = True,
+        regularizer: Any = None,
+        constraint: Any = None,
+        aggregation: str = "none",
+        overwrite_with_gradient: bool = False,
+        name: str | None = None,
+    ) -> Weight:
+        """Creates a weight of this layer. The default initializer is Glorot uniform for floats, and zeros otherwise."""
+        if isinstance(shape, str):
+            raise ValueError(f"`add_weight` takes the shape first. Pass the name by keyword: `name={shape!r}`.")
+        if overwrite_with_gradient:
+            raise ValueError("`overwrite_with_gradient` serves float8 training, which is not supported.")
+        dtype = as_dtype(dtype or self._dtype_policy.variable_dtype)
+        if initializer is None:
+            initializer = "glorot_uniform" if dtype.is_floating else "zeros"
+        with context.changed(scope=self._own_scope()):
+            weight = Weight(
+                initializer if hasattr(initializer, "shape") else resolve(initializer, "keras.initializers"),
+                () if shape is None else shape,
+                dtype,
+                trainable,
+                aggregation=aggregation,
+                name=name,
+                regularizer=resolve(regularizer, "keras.regularizers"),
+                constraint=resolve(constraint, "keras.constraints"),
+            )
+        weight.trainable = weight.trainable and self._trainable
+        self._added_weights.append(weight)
+        return weight
+
+    def add_variable(self, shape: Any, initializer: Any, *args: Any, **kwargs: Any) -> Weight:
+        return self.add_weight(shape, initializer, *args, **kwargs)
+
+    def _own_scope(self) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    def _own_variables(self) -> list[Variable]:
+        return sorted(super()._own_variables(), key=lambda weight: not _created_trainable(weight))
+
+    def _sublayers(self) -> list[Any]:
+        return self._tracked(LayerState)
+
+    def _flatten_layers(self, include_self: bool = True, recursive: bool = True) -> list[Any]:
+        layers = list(walk(self, lambda layer: layer._sublayers())) if recursive else [self, *self._sublayers()]
+        return layers if include_self else layers[1:]
+
+    def _own_metrics(self) -> list[Any]:
+        return [part for part in self._children() if is_metric(part)]
+
+    def _collect(self, own: Callable[[Any], Sequence[Variable]]) -> list[Any]:
+        owners = walk(self, lambda owner: filter(_holds_weights, owner._children()))
+        return unique(variable for owner in owners for variable in own(owner))
+
+    @property
+    def weights(self) -> list[Weight]:
+        """The weights of this layer and then of its sublayers."""
+        return self._collect(lambda owner: owner._own_variables())
+
+    @property
+    def variables(self) -> list[Weight]:
+        """The weights, and the states of seed generators."""
+        return self._collect(lambda owner: [*owner._own_variables(), *(g.state for g in owner._tracked(Generator))])
+
+    def _select(self, variables: list[Weight], trainable: bool) -> list[Weight]:
+        if state.recorder is not None:
+            for owner in (self, *variables):
+                if isinstance(owner, Versioned):
+                    owner._note_use()
+        return [variable for variable in variables if (self._trainable and variable.trainable) == trainable]
+
+    @property
+    def trainable_weights(self) -> list[Weight]:
+        return self._select(self.weights, True)
+
+    @property
+    def non_trainable_weights(self) -> list[Weight]:
+        return self._select(self.weights, False)
+
+    @property
+    def trainable_variables(self) -> list[Weight]:
+        return self.trainable_weights
+
+    @property
+    def non_trainable_variables(self) -> list[Weight]:
+        return self._select(self.variables, False)
+
+    @property
+    def metrics(self) -> list[Any]:
+        return unique(metric for layer in self._flatten_layers() for metric in layer._own_metrics())
+
+    @property
+    def metrics_variables(self) -> list[Weight]:
+        return unique(variable for metric in self.metrics for variable in metric.variables)
+
+    @property
+    def trainable(self) -> bool:
+        """Whether training changes the weights. Setting it sets it for every sublayer."""
+        return self._trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        for layer in self._flatten_layers():
+            if layer._trainable != bool(value):
+                layer._trainable = bool(value)
+                layer._invalidate_traces()
+            for weight in filter(_created_trainable, layer._own_variables()):
+                weight._created_trainable, weight.trainable = True, bool(value)
+
+    def get_weights(self) -> list[Array]:
+        return [np.asarray(weight.numpy()) for weight in self.weights]
+
+    def set_weights(self, weights: Sequence[Any]) -> None:
+        """Assigns arrays in the order of `get_weights`. If any does not fit, none is assigned."""
+        _assign_all(self.weights, list(weights), self)
+
+    def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
+        """Puts this layer's own weights in the dict that a file keeps for it."""
+        for index, weight in enumerate(self._own_variables()):
+            store[str(index)] = weight
+
+    def load_own_variables(self, store: MutableMapping[str, Any]) -> None:
+        """The inverse of `save_own_variables`."""
+        _assign_all(self._own_variables(), [store[str(index)] for index in range(len(store))], self)
+
+    def count_params(self) -> int:
+        if not self.built:
+            raise ValueError(f"Layer {self.name!r} has no weights to count yet. Call it, or `build(input_shape)` it.")
+        return sum(math.prod(weight.shape) for weight in self.weights)
+
+    def add_loss(self, loss: Any) -> None:
+        """From within `call`, adds a scalar, or each of a list, to what training minimizes."""
+        if state.recorder is None and not context.v2_behavior():
+            raise RuntimeError("Under v1 behavior `add_loss` needs a graph. Call `enable_v2_behavior()` first.")
+        for term in nest.flatten(loss):
+            if not isinstance(term, Operand):
+                raise ValueError(f"`add_loss` takes tensors, from within a layer's `call`, but got {term!r:.100}.")
+            self._added_losses.append(ops.convert(term))
+        _with_losses[id(self)] = self
+
+    @property
+    def losses(self) -> list[Tensor]:
+        """What `add_loss` and activity regularizers added in the last call, then the weights' regularization."""
+        added = [loss for layer in self._flatten_layers() for loss in layer._added_losses if _is_current(loss)]
+        return added + [weight.regularizer(weight) for weight in self.trainable_weights if weight.regularizer]
+
+    def _clear_losses(self) -> None:
+        if _with_losses:
+            for layer in self._flatten_layers():
+                layer._added_losses.clear()
+                _with_losses.pop(id(layer), None)
+
+
+def _created_trainable(weight: Variable) -> bool:
+    return getattr(weight, "_created_trainable", weight.trainable)
+
+
+def _is_current(loss: Tensor) -> bool:
+    """False for what a finished trace left behind."""
+    recorder = state.recorder
+    while recorder is not None and recorder is not getattr(loss, "graph", None):
+        recorder = recorder.outer
+    return recorder is not None or not isinstance(loss, Symbol)
+
+
+def _assign_all(weights: Sequence[Variable], values: Sequence[Any], layer: LayerState) -> None:
+    if len(weights) != len(values):
+        advice = "" if layer.built else " It is not built yet: call it on a batch, or `build(input_shape)` it, first."
+        raise ValueError(f"Layer {layer.name!r} has {len(weights)} weights, but was given {len(values)}.{advice}")
+    tensors = [ops.convert(value, weight.dtype) for weight, value in zip(weights, values)]
+    for weight, tensor in zip(weights, tensors):
+        if weight.shape != tensor.shape:
+            raise ValueError(
+                f"Weight {weight.path!r} of layer {layer.name!r} has shape {weight.shape}, "
+                f"but was given a value of shape {tensor.shape}."
+            )
+    for weight, tensor in zip(weights, tensors):
+        weight.assign(tensor)

@@ -1,0 +1,15 @@
+"""Masks, which ride on the tensors that they describe, and mark the time steps that count."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def get_mask(x: Any) -> Any:
+    """The mask that a layer attached to this tensor, or None."""
+    return getattr(x, "_keras_mask", None)
+
+
+def set_mask(x: Any, mask: Any) -> None:
+    if mask is not None or get_mask(x) is not None:
+        x._keras_mask = mask

@@ -1,0 +1,231 @@
+"""Symbolic tensors, and the graph of layer calls that they record for a functional model."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
+
+from toolkit.engine import context, nest, ops, registry
+from toolkit.engine.dtypes import as_dtype
+from toolkit.engine.shapes import Spec, TensorShape
+from toolkit.engine.tensor import Operand, Tensor
+from toolkit.engine.tracing.recorder import Recorder
+from toolkit.layers.masking import get_mask, set_mask
+
+F = TypeVar("F", bound=Callable[..., Any])
+_CONTAINERS = (list, tuple, dict)
+
+
+class History(NamedTuple):
+    """Which output of which call of which operation a symbolic tensor is."""
+
+    operation: Any
+    node_index: int
+    tensor_index: int
+
+
+def _operator(name: str, function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    def method(*operands: Any) -> Any:
+        return FunctionCall(function, name)(*(operands[::-1] if reflected else operands))
+
+    return method
+
+
+def _both_ways(name: str, function: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return _operator(name, function), _operator(name, function, reflected=True)
+
+
+def _divide(x: Any, y: Any) -> Tensor:
+    return ops.divide(*map(ops.as_float, ops.promote(x, y)))
+
+
+class KerasTensor:
+    """A shape and a dtype without values, which stands for a tensor while a functional model is being described."""
+
+    sparse = ragged = False
+    __array_priority__ = 101
+    __array_ufunc__ = None
+    _keras_history: History | None = None
+    _mask_specs: Any = None  # What is known about the mask that the real tensor will carry.
+
+    def __init__(self, shape: Any, dtype: Any = "float32", name: str | None = None) -> None:
+        self.shape = TensorShape(shape)
+        self.dtype = as_dtype(dtype)
+        self.name = name or registry.auto_name("keras_tensor")
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def _node(self) -> Node | None:
+        history = self._keras_history
+        return history and history.operation._inbound_nodes[history.node_index]
+
+    @functools.cached_property
+    def _keras_mask(self) -> Any:
+        return None if self._mask_specs is None else FunctionCall(get_mask, "get_mask")(self)
+
+    def reshape(self, newshape: Any) -> Any:
+        return FunctionCall(_reshape, "reshape")(self, newshape)
+
+    def squeeze(self, axis: Any = None) -> Any:
+        return FunctionCall(_squeeze, "squeeze")(self, axis)
+
+    __add__, __radd__ = _both_ways("add", ops.add)
+    __sub__, __rsub__ = _both_ways("subtract", ops.subtract)
+    __mul__, __rmul__ = _both_ways("multiply", ops.multiply)
+    __truediv__, __rtruediv__ = _both_ways("true_divide", _divide)
+    __floordiv__, __rfloordiv__ = _both_ways("floor_divide", ops.floor_divide)
+    __mod__, __rmod__ = _both_ways("mod", ops.mod)
+    __pow__, __rpow__ = _both_ways("power", ops.power)
+    __matmul__, __rmatmul__ = _both_ways("matmul", ops.matmul)
+    __and__, __rand__ = _both_ways("logical_and", ops.bitwise_and)
+    __or__, __ror__ = _both_ways("logical_or", ops.bitwise_or)
+    __xor__, __rxor__ = _both_ways("logical_xor", ops.bitwise_xor)
+    __lt__, __le__ = _operator("less", ops.less), _operator("less_equal", ops.less_equal)
+    __gt__, __ge__ = _operator("greater", ops.greater), _operator("greater_equal", ops.greater_equal)
+    __ne__ = _operator("not_equal", ops.not_equal)
+    __neg__, __abs__ = _operator("negative", ops.negative), _operator("absolute", ops.absolute)
+    __invert__ = _operator("logical_not", ops.invert)
+    __getitem__ = _operator("get_item", operator.getitem)
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise ValueError(
+            f"{self!r} has no values, so only layers and the functions of `keras.ops` can take it. "
+            "Move this computation into the `call` method of a layer, or wrap it in `keras.layers.Lambda`."
+        )
+
+    __array__ = __tensor__ = __int__ = __float__ = numpy = _refuse
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(f"{self!r} has no values, so it is neither true nor false.")
+
+    def __iter__(self) -> Iterator[Any]:
+        raise TypeError(f"Cannot iterate over or unpack {self!r}. Index it, or use `keras.ops.unstack`.")
+
+    def __repr__(self) -> str:
+        return f"<KerasTensor shape={self.shape}, dtype={self.dtype}, name={self.name}>"
+
+
+def _reshape(x: Any, newshape: Any) -> Tensor:
+    return ops.reshape(x, newshape)
+
+
+def _squeeze(x: Any, axis: Any) -> Tensor:
+    return ops.squeeze(x, axis)
+
+
+class Node:
+    """One call of an operation on symbolic tensors."""
+
+    def __init__(self, operation: Operation, args: Sequence[Any], kwargs: Mapping[str, Any], outputs: Any) -> None:
+        self.operation = operation
+        self.leaves, self.structure = nest.take_apart((tuple(args), dict(kwargs)), expand_composites=False)
+        self.input_tensors = [leaf for leaf in self.leaves if isinstance(leaf, KerasTensor)]
+        self.result = outputs
+        self.outputs = nest.flatten(outputs)
+        for index, output in enumerate(self.outputs):
+            if isinstance(output, KerasTensor):
+                output._keras_history = History(operation, len(operation._inbound_nodes), index)
+        operation._inbound_nodes.append(self)
+
+    def arguments(self, replace: Callable[[KerasTensor], Any] = lambda x: x) -> tuple[Any, dict[str, Any]]:
+        """The call's positional and keyword arguments, with each symbolic tensor replaced."""
+        leaves = [replace(leaf) if isinstance(leaf, KerasTensor) else leaf for leaf in self.leaves]
+        args, kwargs = nest.assemble(self.structure, leaves)
+        return args, kwargs
+
+
+class Operation:
+    """Something that can be a step of a functional model: a layer, or a function of tensors."""
+
+    name: str
+    _inbound_nodes: list[Node]
+
+    def _first_node(self, wanted: str) -> Node:
+        if not self._inbound_nodes:
+            raise AttributeError(
+                f"{self.name!r} has never been called on symbolic tensors, so it has no defined {wanted}. "
+                "Start the model with `keras.Input(shape)`."
+            )
+        return self._inbound_nodes[0]
+
+    @property
+    def input(self) -> Any:
+        """The symbolic input of the first symbolic call, or a list if it had several."""
+        node = self._first_node("input")
+        return _unwrapped(node.input_tensors or node.outputs)
+
+    @property
+    def output(self) -> Any:
+        """The symbolic output of the first symbolic call, or a list if it had several."""
+        return _unwrapped(self._first_node("output").outputs)
+
+
+def _unwrapped(tensors: list[Any]) -> Any:
+    return tensors[0] if len(tensors) == 1 else list(tensors)
+
+
+class FunctionCall(Operation):
+    """A function of tensors as a step of a functional model. `kind` is its name in `keras.ops`."""
+
+    def __init__(self, function: Callable[..., Any], kind: str, name: str | None = None) -> None:
+        self.function, self.kind = function, kind
+        self.name = name or registry.auto_name(kind)
+        self._inbound_nodes = []
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if is_symbolic(args, kwargs):
+            return Node(self, args, kwargs, infer(self.function, args, kwargs)).result
+        return self.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<Operation name={self.name}>"
+
+
+def operation(function: F) -> F:
+    """Lets a function of tensors also take symbolic ones, and so become a step of a functional model."""
+
+    @functools.wraps(function)
+    def dispatch(*args: Any, **kwargs: Any) -> Any:
+        if is_symbolic(args, kwargs):
+            return FunctionCall(dispatch, dispatch.__name__)(*args, **kwargs)
+        return function(*args, **kwargs)
+
+    dispatch._is_operation = True  # type: ignore[attr-defined]
+    return cast(F, dispatch)
+
+
+def is_symbolic(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    for value in (*args, *kwargs.values()) if kwargs else args:
+        if type(value) is KerasTensor:
+            return True
+        if isinstance(value, _CONTAINERS) and is_symbolic(*(((), value) if isinstance(value, dict) else (value, {}))):
+            return True
+    return False
+
+
+def infer(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """What the function returns for symbolic arguments, found by tracing it and keeping only the shapes."""
+
+    def stand_in(leaf: Any) -> Any:
+        if not isinstance(leaf, KerasTensor):
+            return leaf
+        symbol = recorder.input(Spec(leaf.shape, leaf.dtype))
+        set_mask(symbol, nest.map_structure(lambda spec: spec and recorder.input(spec), leaf._mask_specs))
+        return symbol
+
+    with context.init_scope(), Recorder() as recorder:
+        args, kwargs = nest.map_structure(stand_in, (tuple(args), dict(kwargs)))
+        return nest.map_structure(_describe, function(*args, **kwargs))
+
+
+def _describe(leaf: Any) -> Any:
+    if not isinstance(leaf, Operand):
+        return leaf
+    described = KerasTensor(leaf.shape, leaf.dtype)
+    described._mask_specs = nest.map_structure(lambda mask: getattr(mask, "spec", None), get_mask(leaf))
+    return described
