@@ -1,0 +1,56 @@
+"""Checks on the arguments of dataset methods, any of which may be a scalar tensor."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from toolkit.data.plan import AUTOTUNE
+from toolkit.engine import Operand, config
+from toolkit.engine.errors import InvalidArgumentError
+
+
+def whole(name: str, value: Any, lowest: int | None = None) -> int:
+    try:
+        number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
+    except TypeError:
+        raise TypeError(f"`{name}` must be a whole number, but is {value!r:.100}.") from None
+    if lowest is not None and number < lowest:
+        raise InvalidArgumentError(f"`{name}` must be at least {lowest}, but is {number}.")
+    return number
+
+
+def thread_count(value: Any) -> int:
+    if value is None or whole("num_parallel_calls", value) == AUTOTUNE:
+        return 1 if value is None else AUTOTUNE
+    return min(whole("num_parallel_calls", value, 1), config.MAX_THREADS)
+
+
+def function(name: str, value: Any) -> Callable[..., Any]:
+    if not callable(value):
+        raise TypeError(f"`{name}` must be a function, but is {value!r:.100}.")
+    return value  # type: ignore[no-any-return]
+
+
+def paths(value: Any) -> list[str]:
+    """One path or several, as text, bytes, path objects or a string tensor."""
+    if isinstance(value, Operand):
+        value = value.peek()
+    if isinstance(value, np.ndarray):
+        value = value.ravel().tolist()
+    if isinstance(value, (str, bytes, os.PathLike)):
+        return [os.fsdecode(value)]
+    try:
+        return [path for item in value for path in paths(item)]
+    except TypeError:
+        raise TypeError(f"Expected a file name or a list of them, but got {value!r:.100}.") from None
+
+
+def path(value: Any) -> str:
+    if len(found := paths(value)) != 1:
+        raise InvalidArgumentError(f"Expected one file name, but got {len(found)}.")
+    return found[0]

@@ -1,0 +1,446 @@
+"""`Dataset`: the methods that build a plan, and those that run it."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import glob
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from toolkit.data import arguments, elements
+from toolkit.data.arguments import whole
+from toolkit.data.calling import returned_element
+from toolkit.data.deferred import deferrable, symbols_in
+from toolkit.data.iterator import ArrayIterator, Iterator, NumpyIterator, restore_streams
+from toolkit.data.options import Options
+from toolkit.data.plan import AUTOTUNE, INFINITE, UNKNOWN, Stage, Stream, streams
+from toolkit.data.stages import batching, caching, combining, control, mapping, selection, sources
+from toolkit.data.stages.mapping import plan_of
+from toolkit.engine import Spec, Tensor, as_dtype, dtypes, executing_eagerly, init_scope, nest, ops
+from toolkit.engine.errors import InvalidArgumentError, NotFoundError
+
+Function = Callable[..., Any]
+Name = str | None  # TensorFlow names each stage for its profiler. The names are accepted and unused.
+
+_NO_OPTIONS = Options()
+# Fixed, because the order of the elements depends on it and must not vary with the machine.
+_DEFAULT_CYCLE_LENGTH = 4
+
+
+@dataclass(frozen=True)
+class DatasetSpec:
+    """Describes an element that is itself a dataset, as those of `window` are."""
+
+    element_spec: Any
+
+
+class Dataset(elements.Opaque):
+    """A sequence of elements, each a tensor or tuples and dicts of tensors, that can be iterated any number of times.
+
+    >>> squares = Dataset.range(5).map(lambda n: int(n) ** 2).batch(3)
+    >>> [batch.tolist() for batch in squares.as_numpy_iterator()]
+    [[0, 1, 4], [9, 16]]
+    """
+
+    def __init__(self, plan: Stage, options: Options = _NO_OPTIONS) -> None:
+        self._plan, self._options = plan, options
+
+    def _then(self, stage: Callable[..., Stage], *settings: Any) -> Dataset:
+        return Dataset(stage((self._plan,), *settings), self._options)
+
+    @staticmethod
+    def _joining(datasets: Sequence[Dataset], stage: Callable[..., Stage], *settings: Any) -> Dataset:
+        plan = stage(tuple(map(plan_of, datasets)), *settings)
+        return Dataset(plan, functools.reduce(Options.merge, [dataset._options for dataset in datasets]))
+
+    # Sources
+
+    @staticmethod
+    @deferrable
+    def from_tensors(tensors: Any, name: Name = None) -> Dataset:
+        """A dataset of one element."""
+        return Dataset(sources.Tensors((), (elements.from_value(tensors),)))
+
+    @staticmethod
+    @deferrable
+    def from_tensor_slices(tensors: Any, name: Name = None) -> Dataset:
+        """The rows of a tensor, or of each tensor in tuples and dicts."""
+        columns = elements.from_value(tensors)
+        return Dataset(sources.TensorSlice((), columns, elements.row_count(columns)))
+
+    @staticmethod
+    @deferrable
+    def range(*args: Any, output_type: Any = dtypes.int64, name: Name = None) -> Dataset:
+        """The numbers of Python's `range`."""
+        return Dataset(sources.Range((), builtins.range(*[whole("range", arg) for arg in args]), as_dtype(output_type)))
+
+    @staticmethod
+    @deferrable
+    def counter(start: Any = 0, step: Any = 1, dtype: Any = dtypes.int64, name: Name = None) -> Dataset:
+        """Counts without end."""
+        start, step = whole("start", start), whole("step", step)
+        if step == 0:
+            return Dataset.range(start, start + 1, output_type=dtype).repeat()
+        return Dataset(sources.Range((), range(start, start + step * sys.maxsize, step), as_dtype(dtype), True))
+
+    @staticmethod
+    @deferrable
+    def from_generator(
+        generator: Callable[..., Iterable[Any]],
+        output_types: Any = None,
+        output_shapes: Any = None,
+        args: Any = None,
+        output_signature: Any = None,
+        name: Name = None,
+    ) -> Dataset:
+        """What `generator(*args)` yields, called anew for each pass. A signature is optional, and checked if given."""
+        if output_signature is None and output_types is not None:
+            from toolkit.data.stacking import spread
+
+            specs = map(Spec, spread(output_shapes, output_types), nest.flatten(output_types))
+            output_signature = nest.pack_sequence_as(output_types, list(specs))
+        values = elements.from_value(() if args is None else tuple(args))
+        return Dataset(sources.Generator((), arguments.function("generator", generator), values, output_signature))
+
+    @staticmethod
+    def zip(*args: Any, datasets: Any = None, name: Name = None) -> Dataset:
+        """Elements in the structure of the given datasets, until the shortest ends."""
+        given = datasets if datasets is not None else args[0] if len(args) == 1 else args
+        parts, structure = nest.take_apart(tuple(given) if isinstance(given, list) else given)
+        if not parts:
+            raise TypeError("`Dataset.zip` needs at least one dataset.")
+        return Dataset._joining(parts, combining.Zip, structure)
+
+    @staticmethod
+    @deferrable
+    def list_files(file_pattern: Any, shuffle: bool | None = None, seed: Any = None, name: Name = None) -> Dataset:
+        """The paths that match one pattern or several: shuffled, or else sorted."""
+        patterns = arguments.paths(file_pattern)
+        found = {
+            path for each in patterns for path in glob.glob(each, recursive=True) or filter(os.path.exists, [each])
+        }
+        if not found:
+            raise _NoFilesError(f"No files match {', '.join(map(repr, patterns))}.")
+        files = Dataset.from_tensor_slices(sorted(found))
+        return files.shuffle(len(found), seed) if shuffle is None or shuffle else files
+
+    @staticmethod
+    @deferrable
+    def sample_from_datasets(
+        datasets: Sequence[Dataset],
+        weights: Any = None,
+        seed: Any = None,
+        stop_on_empty_dataset: bool = False,
+        rerandomize_each_iteration: bool | None = None,
+    ) -> Dataset:
+        """Takes each element from one of `datasets`, chosen at random in proportion to `weights`."""
+        shares = [1.0] * len(datasets) if weights is None else [float(weight) for weight in weights]
+        if len(shares) != len(datasets) or not any(shares) or not all(0 <= share < float("inf") for share in shares):
+            raise ValueError(f"{len(datasets)} datasets need as many weights, not negative or all 0, but got {shares}.")
+        used, shares_used = zip(*[pair for pair in zip(datasets, shares) if pair[1]])
+        rerandomize = seed is None if rerandomize_each_iteration is None else rerandomize_each_iteration
+        return Dataset._joining(used, combining.Sample, shares_used, Stream(seed), rerandomize, stop_on_empty_dataset)
+
+    @staticmethod
+    def choose_from_datasets(
+        datasets: Sequence[Dataset], choice_dataset: Dataset, stop_on_empty_dataset: bool = True
+    ) -> Dataset:
+        """Takes each element from the dataset whose index `choice_dataset` gives."""
+        return Dataset._joining([*datasets, choice_dataset], combining.Choose, stop_on_empty_dataset)
+
+    # Functions of elements
+
+    @deferrable
+    def map(
+        self,
+        map_func: Function,
+        num_parallel_calls: Any = None,
+        deterministic: bool | None = None,
+        synchronous: bool | None = None,
+        use_unbounded_threadpool: bool = False,
+        name: Name = None,
+    ) -> Dataset:
+        """Applies a function to each element. It runs eagerly, on real values, so it may use any Python."""
+        threads = arguments.thread_count(num_parallel_calls)
+        return self._then(mapping.Map, arguments.function("map_func", map_func), Stream(), threads)
+
+    def filter(self, predicate: Function, name: Name = None) -> Dataset:
+        """The elements for which `predicate` is true."""
+        return self._then(mapping.Filter, arguments.function("predicate", predicate), Stream())
+
+    def take_while(self, predicate: Function, name: Name = None) -> Dataset:
+        """The elements before the first for which `predicate` is false."""
+        return self._then(mapping.TakeWhile, arguments.function("predicate", predicate), Stream())
+
+    @deferrable
+    def scan(self, initial_state: Any, scan_func: Function, name: Name = None) -> Dataset:
+        """The outputs of `state, output = scan_func(state, element)`."""
+        initial = elements.from_value(initial_state)
+        return self._then(mapping.Scan, arguments.function("scan_func", scan_func), Stream(), initial)
+
+    def flat_map(self, map_func: Function, name: Name = None) -> Dataset:
+        """The elements of the datasets that `map_func` returns, one dataset after another."""
+        return self._then(mapping.Interleave, arguments.function("map_func", map_func), Stream(), "flat_map")
+
+    @deferrable
+    def interleave(
+        self,
+        map_func: Function,
+        cycle_length: Any = None,
+        block_length: Any = None,
+        num_parallel_calls: Any = None,
+        deterministic: bool | None = None,
+        name: Name = None,
+    ) -> Dataset:
+        """Takes `block_length` elements in turn from `cycle_length` of the datasets that `map_func` returns."""
+        automatic = cycle_length is None or whole("cycle_length", cycle_length) == AUTOTUNE
+        cycle = _DEFAULT_CYCLE_LENGTH if automatic else whole("cycle_length", cycle_length, 1)
+        block = 1 if block_length is None else whole("block_length", block_length, 1)
+        function, parallel = arguments.function("map_func", map_func), arguments.thread_count(num_parallel_calls) != 1
+        return self._then(mapping.Interleave, function, Stream(), "interleave", cycle, block, parallel)
+
+    def ignore_errors(self, log_warning: bool = False, name: Name = None) -> Dataset:
+        """Drops the elements on which a function upstream fails, and the rest of a file that is corrupt."""
+        return self._then(control.IgnoreErrors, log_warning)
+
+    # Batches
+
+    @deferrable
+    def batch(
+        self,
+        batch_size: Any,
+        drop_remainder: Any = False,
+        num_parallel_calls: Any = None,
+        deterministic: bool | None = None,
+        name: Name = None,
+    ) -> Dataset:
+        """Stacks consecutive elements along a new first axis."""
+        return self._then(batching.Batch, whole("batch_size", batch_size, 1), bool(drop_remainder))
+
+    @deferrable
+    def padded_batch(
+        self,
+        batch_size: Any,
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        drop_remainder: Any = False,
+        name: Name = None,
+    ) -> Dataset:
+        """`batch`, with each axis padded at its end: to the size in `padded_shapes`, or else to the batch's longest."""
+        size = whole("batch_size", batch_size, 1)
+        return self._then(batching.PaddedBatch, size, bool(drop_remainder), padded_shapes, padding_values)
+
+    def unbatch(self, name: Name = None) -> Dataset:
+        """Splits each element along its first axis."""
+        return self._then(batching.Unbatch)
+
+    def rebatch(self, batch_size: Any, drop_remainder: Any = False, name: Name = None) -> Dataset:
+        """The same rows in batches of another size."""
+        return self.unbatch().batch(batch_size, drop_remainder)
+
+    @deferrable
+    def window(
+        self, size: Any, shift: Any = None, stride: Any = 1, drop_remainder: Any = False, name: Name = None
+    ) -> Dataset:
+        """Datasets of `size` elements that lie `stride` apart. One starts every `shift` elements."""
+        sizes = whole("size", size, 1), whole("shift", size if shift is None else shift, 1), whole("stride", stride, 1)
+        return self._then(batching.Window, *sizes, bool(drop_remainder), Dataset)
+
+    def group_by_window(
+        self,
+        key_func: Function,
+        reduce_func: Function,
+        window_size: Any = None,
+        window_size_func: Function | None = None,
+        name: Name = None,
+    ) -> Dataset:
+        """Groups elements by an integer key, and yields the elements of `reduce_func(key, group)` for each group."""
+        if (window_size is None) == (window_size_func is None):
+            raise ValueError("`group_by_window` needs either `window_size` or `window_size_func`.")
+
+        def size(key: int) -> int:
+            given = window_size_func(ops.convert(key, dtypes.int64)) if window_size_func else window_size
+            return whole("window_size", given, 1)
+
+        def reduce(key: int, group: Stage) -> Any:
+            return reduce_func(ops.convert(key, dtypes.int64), Dataset(group))
+
+        return self._then(batching.GroupByWindow, key_func, Stream(), "group_by_window", size, reduce)
+
+    def bucket_by_sequence_length(
+        self,
+        element_length_func: Function,
+        bucket_boundaries: Sequence[int],
+        bucket_batch_sizes: Sequence[int],
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        pad_to_bucket_boundary: bool = False,
+        no_padding: bool = False,
+        drop_remainder: bool = False,
+        name: Name = None,
+    ) -> Dataset:
+        """Batches elements of similar length together, which saves padding. A boundary starts a new bucket."""
+        from toolkit.data.stages.bucketing import Buckets
+
+        settings = padded_shapes, padding_values, pad_to_bucket_boundary, no_padding, drop_remainder
+        buckets = Buckets(element_length_func, list(bucket_boundaries), list(bucket_batch_sizes), *settings)
+        return self._then(buckets.stage, Dataset)
+
+    # Order and number
+
+    @deferrable
+    def shuffle(
+        self, buffer_size: Any, seed: Any = None, reshuffle_each_iteration: bool | None = True, name: Name = None
+    ) -> Dataset:
+        """Draws each element at random from a buffer. A buffer as large as the dataset shuffles it uniformly."""
+        everything = whole("buffer_size", buffer_size) == UNKNOWN  # So that `shuffle(cardinality())` always works.
+        size = sys.maxsize if everything else whole("buffer_size", buffer_size, 1)
+        return self._then(selection.Shuffle, size, Stream(seed), reshuffle_each_iteration in (None, True))
+
+    @deferrable
+    def repeat(self, count: Any = None, name: Name = None) -> Dataset:
+        """The dataset `count` times over, or without end."""
+        return self._then(selection.Repeat, -1 if count is None else whole("count", count))
+
+    @deferrable
+    def take(self, count: Any, name: Name = None) -> Dataset:
+        """The first `count` elements, or all for -1."""
+        return self._then(selection.Take, whole("count", count))
+
+    @deferrable
+    def skip(self, count: Any, name: Name = None) -> Dataset:
+        """All but the first `count` elements, or none for -1."""
+        return self._then(selection.Skip, whole("count", count))
+
+    @deferrable
+    def shard(self, num_shards: Any, index: Any, name: Name = None) -> Dataset:
+        """Every `num_shards`-th element, starting with number `index`."""
+        shards, index = whole("num_shards", num_shards, 1), whole("index", index, 0)
+        if index >= shards:
+            raise InvalidArgumentError(f"Shard {index} does not exist among {shards} shards, which count from 0.")
+        return self._then(selection.Shard, shards, index)
+
+    def concatenate(self, dataset: Dataset, name: Name = None) -> Dataset:
+        """This dataset's elements, and then the other's."""
+        return Dataset._joining([self, dataset], combining.Concatenate)
+
+    def enumerate(self, start: Any = 0, name: Name = None) -> Dataset:
+        """Pairs of a count and an element."""
+        return Dataset.zip(Dataset.counter(start), self)
+
+    # How the pipeline runs
+
+    def cache(self, filename: Any = "", name: Name = None) -> Dataset:
+        """Keeps the elements of the first complete pass, in memory or in a file, for later passes."""
+        if path := arguments.path(filename):
+            return self._then(caching.FileCache, Path(path + ".cache").absolute())
+        return self._then(caching.MemoryCache)
+
+    @deferrable
+    def prefetch(self, buffer_size: Any, name: Name = None) -> Dataset:
+        """Produces up to `buffer_size` elements ahead, on a thread."""
+        return self._then(control.Prefetch, whole("buffer_size", buffer_size, AUTOTUNE))
+
+    def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
+        """`transformation_func(self)`, for use in a chain."""
+        plan_of(result := transformation_func(self))
+        return result
+
+    def with_options(self, options: Options, name: Name = None) -> Dataset:
+        """Sets options for the whole pipeline, the stages before this one included."""
+        return Dataset(self._plan, self._options.merge(options))
+
+    def options(self) -> Options:
+        return _NO_OPTIONS.merge(self._options)
+
+    # What is known without a pass
+
+    @property
+    def element_spec(self) -> Any:
+        """The structure, types and shapes of an element. After a Python function, the first elements tell them."""
+        with init_scope():
+            return self._plan.spec
+
+    @property
+    def type_spec(self) -> DatasetSpec:
+        return DatasetSpec(self.element_spec)
+
+    def cardinality(self) -> Tensor:
+        """The number of elements, `INFINITE_CARDINALITY` or `UNKNOWN_CARDINALITY`."""
+        return ops.convert(self._plan.cardinality(), dtypes.int64)
+
+    def __len__(self) -> int:
+        if (count := self._plan.cardinality()) < 0:
+            raise TypeError(f"The dataset {'is infinite' if count == INFINITE else 'has an unknown length'}.")
+        return count
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self._plan.name}>"
+
+    # Passes
+
+    def __iter__(self) -> Any:
+        if executing_eagerly():
+            return Iterator(self)
+        from toolkit.data import in_graphs
+        from toolkit.engine.tracing import iteration
+
+        iterator = self.make_initializable_iterator()
+        in_graphs.initialize(iterator)
+        return iteration.iterate(iterator)
+
+    def as_numpy_iterator(self) -> NumpyIterator:
+        """A pass that yields NumPy arrays."""
+        return NumpyIterator(self)
+
+    def as_array_iterator(self) -> ArrayIterator:
+        """`as_numpy_iterator` without the copies: the arrays must not be changed, and scalars have rank 0."""
+        return ArrayIterator(self)
+
+    def make_one_shot_iterator(self) -> Iterator:
+        """An iterator that needs no initialization, even in a graph."""
+        if symbols := symbols_in(self._plan):
+            raise ValueError(f"The dataset depends on {symbols[0]!r}, so it needs `make_initializable_iterator`.")
+        return Iterator(self)
+
+    def make_initializable_iterator(self, shared_name: Name = None) -> Iterator:
+        """An iterator that starts a pass whenever its `initializer` runs."""
+        return Iterator(self, initialized=executing_eagerly())
+
+    def reduce(self, initial_state: Any, reduce_func: Callable[[Any, Any], Any], name: Name = None) -> Any:
+        """The last state of `state = reduce_func(state, element)`."""
+        if not executing_eagerly():
+            from toolkit.engine.tracing import iteration
+
+            return iteration.fold(iter(self), reduce_func, initial_state)
+        result = elements.to_tensors(elements.from_value(initial_state))
+        for element in self:
+            result = elements.to_tensors(returned_element(reduce_func(result, element)))
+        return result
+
+    def get_single_element(self, name: Name = None) -> Any:
+        """The element of a dataset that has exactly one."""
+        if len(found := list(self.take(2))) != 1:
+            raise InvalidArgumentError(f"The dataset has {'more than one element' if found else 'no elements'}.")
+        return found[0]
+
+    def get_state(self) -> dict[str, list[int]]:
+        """What decides the random choices of the passes to come, as plain data."""
+        found = streams(self._plan)
+        return {"seeds": [stream.seed for stream in found], "passes": [stream.passes for stream in found]}
+
+    def set_state(self, state: dict[str, list[int]]) -> None:
+        """Restores what `get_state` returned for the same pipeline."""
+        restore_streams(streams(self._plan), state["seeds"], state["passes"])
+
+
+class _NoFilesError(NotFoundError, InvalidArgumentError):
+    """TensorFlow raises the second of these, and Python programmers expect the first."""

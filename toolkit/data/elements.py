@@ -1,0 +1,132 @@
+"""Elements as they travel between stages: tuples and dicts of arrays, which nothing may change.
+
+A list is not a container here; as in `tf.data`, it becomes one tensor. Datasets, sparse tensors and None travel as
+they are.
+"""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import EagerTensor, Operand, Spec, dtypes, nest, ops
+from toolkit.engine.tensor import Array
+
+Element = Any
+
+
+class Opaque:
+    """A leaf that is not an array. It describes itself."""
+
+    @property
+    def type_spec(self) -> Any:
+        raise NotImplementedError
+
+
+def map_leaves(function: Callable[[Any], Any], element: Element) -> Any:
+    """`nest.map_structure` for one element, at a fraction of the cost."""
+    kind = type(element)
+    if kind is np.ndarray:
+        return function(element)
+    if kind is tuple:
+        return tuple([map_leaves(function, part) for part in element])
+    if isinstance(element, Mapping):
+        container = OrderedDict if kind is OrderedDict else dict
+        return container({key: map_leaves(function, part) for key, part in element.items()})
+    if isinstance(element, tuple) and hasattr(element, "_fields"):
+        return kind(*[map_leaves(function, part) for part in element])
+    return function(element)
+
+
+def _as_leaf(value: Any) -> Any:
+    if type(value) is EagerTensor:
+        return value.array
+    if value is None or isinstance(value, (Opaque, nest.Composite)):
+        return value
+    if isinstance(value, (Operand, list)):
+        return ops.convert(value).peek()
+    return ops.to_array(value)
+
+
+def _as_tensor(leaf: Any) -> Any:
+    return EagerTensor(leaf, dtypes.OF_NUMPY[leaf.dtype]) if type(leaf) is np.ndarray else leaf
+
+
+def _as_numpy(leaf: Any) -> Any:
+    if type(leaf) is not np.ndarray:
+        return leaf
+    return leaf.copy() if leaf.ndim else leaf[()]
+
+
+def from_value(value: Any) -> Element:
+    """What a user gave or returned, as an element. Their arrays are copied, so they may reuse them."""
+    return value.array if type(value) is EagerTensor else map_leaves(_as_leaf, value)
+
+
+def to_tensors(element: Element) -> Any:
+    return map_leaves(_as_tensor, element)
+
+
+def to_numpy(element: Element) -> Any:
+    """Copies for a user, with NumPy scalars for rank 0."""
+    return map_leaves(_as_numpy, element)
+
+
+def spec_of(element: Element) -> Any:
+    def describe(leaf: Any) -> Any:
+        if leaf is None or isinstance(leaf, Opaque):
+            return leaf if leaf is None else leaf.type_spec
+        return Spec(leaf.shape, leaf.dtype)
+
+    return map_leaves(describe, element)
+
+
+def reshape_spec(spec: Any, reshape: Callable[[Any], Any]) -> Any:
+    """The spec with each known shape passed through `reshape`."""
+
+    def one(leaf: Any) -> Any:
+        known = isinstance(leaf, Spec) and leaf.shape.rank is not None
+        return type(leaf)(reshape(leaf.shape), leaf.dtype) if known else leaf
+
+    return map_leaves(one, spec)
+
+
+def common_spec(first: Any, second: Any) -> Any:
+    """The spec of elements that fit one spec or the other."""
+
+    def one(a: Any, b: Any) -> Any:
+        if type(a) is not type(b) or (isinstance(a, Spec) and a.dtype is not b.dtype):
+            raise TypeError(f"The elements of a dataset must be of one type, but some are {a} and others {b}.")
+        return type(a)(a.shape.most_specific_compatible_shape(b.shape), a.dtype) if isinstance(a, Spec) else a
+
+    try:
+        return nest.map_structure(one, first, second)
+    except ValueError as error:
+        raise TypeError(f"The elements of a dataset must have one structure. {error}") from None
+
+
+def row_count(element: Element) -> int:
+    """The length that every leaf has along its first axis."""
+    shapes = [tuple(leaf.shape) for leaf in nest.flatten(element) if leaf is not None]
+    if not shapes or not all(shapes):
+        raise ValueError(f"Only tensors of rank 1 or more can be split into rows, but the shapes are {shapes}.")
+    if len({shape[0] for shape in shapes}) > 1:
+        raise ValueError(f"Tensors that are split into rows must be equally long, but their shapes are {shapes}.")
+    return int(shapes[0][0])
+
+
+def row(element: Element, index: int) -> Element:
+    def one(leaf: Any) -> Any:
+        if type(leaf) is np.ndarray:
+            return leaf[index, ...]
+        return None if leaf is None else leaf.row(index)
+
+    return map_leaves(one, element)
+
+
+def text(value: bytes) -> Array:
+    """A string scalar."""
+    return np.array(value, object)

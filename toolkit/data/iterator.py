@@ -1,0 +1,195 @@
+"""Iterators: one pass over a dataset, with a position that can be saved and returned to."""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Iterator as PlainIterator
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from toolkit.data import elements
+from toolkit.data.elements import Element
+from toolkit.data.optimizer import optimize
+from toolkit.data.plan import Run, Stage, Stream, streams
+from toolkit.engine import Tensor, context, init_scope, ops
+from toolkit.engine.context import state
+from toolkit.engine.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
+
+if TYPE_CHECKING:
+    from toolkit.data.dataset import Dataset
+
+_counting_passes = threading.Lock()
+
+
+class Position(TypedDict):
+    """Plain data, fit for JSON. `seeds` and `passes` have an entry for each stage that can draw random numbers."""
+
+    consumed: int
+    seeds: list[int]
+    passes: list[int]
+
+
+def restore_streams(found: list[Stream], seeds: list[int], passes: list[int]) -> None:
+    if not len(found) == len(seeds) == len(passes):
+        raise InvalidArgumentError(
+            f"This state was saved from another pipeline, which had {len(seeds)} stages that shuffle or call a "
+            f"function, where this one has {len(found)}. Build the dataset as it was built then."
+        )
+    for stream, seed, count in zip(found, seeds, passes):
+        stream.seed, stream.passes = int(seed), int(count)
+
+
+class ArrayIterator:
+    """Yields the pipeline's own arrays, which must not be changed. The other iterators differ only in `_present`."""
+
+    def __init__(self, dataset: Dataset, *, initialized: bool = True) -> None:
+        self._dataset, self._lock = dataset, threading.RLock()
+        self._run = Run()
+        self._plan: Stage | None = None
+        self._elements: PlainIterator[Element] | None = None
+        self._streams: list[Stream] = []
+        self._consumed = 0
+        if initialized:
+            self._begin(dataset._plan)
+
+    def _begin(self, plan: Stage) -> None:
+        """Starts a new pass."""
+        with self._lock:
+            self.close()
+            self._plan, self._streams, self._consumed = optimize(plan, self._dataset._options), streams(plan), 0
+            with _counting_passes:
+                self._run = Run({stream: stream.passes for stream in self._streams})
+                for stream in self._streams:
+                    stream.passes += 1
+
+    @property
+    def element_spec(self) -> Any:
+        return self._dataset.element_spec
+
+    def position(self) -> Position:
+        """Where the consumer stands. Elements that were only prefetched do not count."""
+        seeds, passes = [stream.seed for stream in self._streams], list(self._run.passes.values())
+        return {"consumed": self._consumed, "seeds": seeds, "passes": passes}
+
+    def seek(self, position: Position) -> None:
+        """Continues from a position of an iterator over the same pipeline, which may have been another process's.
+
+        The dataset's later passes are then also those that would have followed.
+        """
+        if (consumed := operator.index(position["consumed"])) < 0:
+            raise InvalidArgumentError(f"A position cannot have consumed {consumed} elements.")
+        with self._lock:
+            self.close()
+            restore_streams(self._streams, position["seeds"], [count + 1 for count in position["passes"]])
+            self._run, self._consumed = Run(dict(zip(self._streams, position["passes"]))), consumed
+
+    def close(self) -> None:
+        """Stops the iterator's threads and closes its files. Using it again continues from the same position."""
+        if self._elements is not None:
+            self._run.workers.close()
+            self._elements, self._run = None, Run(self._run.passes)
+
+    def __del__(self) -> None:
+        self.close()
+
+    def __iter__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        if state.recorder is not None or state.tapes or state.journal is not None:
+            with init_scope():
+                return ArrayIterator.__next__(self)
+        with self._lock:
+            try:
+                element = next(self._elements or self._open())
+            except StopIteration:
+                self.close()
+                self._elements = iter(())
+                raise
+            except BaseException:
+                self.close()  # A generator that raised is finished, and would look like the end of the data.
+                raise
+            self._consumed += 1
+        return self._present(element)
+
+    def _open(self) -> PlainIterator[Element]:
+        if self._plan is None:
+            raise FailedPreconditionError("This iterator is not initialized. Run its `initializer` first.")
+        self._elements = self._plan.open(self._run, self._consumed)
+        return self._elements
+
+    @staticmethod
+    def _present(element: Element) -> Any:
+        return element
+
+
+class NumpyIterator(ArrayIterator):
+    """Yields NumPy arrays that are the consumer's to keep or change."""
+
+    _present = staticmethod(elements.to_numpy)
+
+    def next(self) -> Any:
+        return next(self)
+
+
+class Iterator(ArrayIterator):
+    """Yields tensors, eagerly, in a traced function or in a graph."""
+
+    _present = staticmethod(elements.to_tensors)
+
+    def __iter__(self) -> Any:
+        if context.executing_eagerly():
+            return self
+        from toolkit.engine.tracing import iteration
+
+        return iteration.iterate(self)
+
+    def __next__(self) -> Any:
+        if state.recorder is None:
+            return ArrayIterator.__next__(self)
+        from toolkit.engine.tracing import iteration
+
+        return iteration.next_element(self)
+
+    def get_next(self, name: str | None = None) -> Any:
+        """The next element. Past the end, raises `OutOfRangeError`."""
+        try:
+            return next(self)
+        except StopIteration:
+            raise OutOfRangeError(f"The dataset has ended, after {self._consumed} elements.") from None
+
+    def get_next_as_optional(self) -> Optional:
+        """The next element, or an empty Optional past the end."""
+        if state.recorder is not None:
+            from toolkit.data import in_graphs
+
+            return Optional(*in_graphs.next_or_blank(self))
+        try:
+            return Optional(True, next(self))
+        except StopIteration:
+            return Optional(False, None)
+
+    def next_arrays(self) -> Element:
+        """`next`, without wrapping the arrays as tensors. They must not be changed."""
+        return elements.from_value(ArrayIterator.__next__(self))
+
+    @property
+    def initializer(self) -> Tensor:
+        """Starts a new pass when it runs, with the values that the dataset's placeholders then have."""
+        from toolkit.data import in_graphs
+
+        return in_graphs.initialize(self)
+
+
+class Optional:
+    """An element, or nothing."""
+
+    def __init__(self, present: bool | Tensor, value: Any) -> None:
+        self._present, self._value = present, value
+
+    def has_value(self, name: str | None = None) -> Tensor:
+        return ops.convert(self._present)
+
+    def get_value(self, name: str | None = None) -> Any:
+        ops.check(self._present, lambda: InvalidArgumentError("This Optional is empty. Test `has_value()` first."))
+        return self._value

@@ -1,0 +1,132 @@
+"""Producing elements on other threads, in order."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from toolkit.data.plan import Cancelled, Workers
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+T = TypeVar("T")
+
+# A thread that is stuck in a user's function must not hang its consumer. It ends when the function returns.
+_JOIN_SECONDS = 2.0
+_producers: weakref.WeakSet[Producer[Any]] = weakref.WeakSet()
+
+
+class Producer(Generic[T]):
+    """A thread that keeps up to `depth` items ready. It starts at once, and runs until the items end or `close`."""
+
+    def __init__(self, items: Iterable[T], depth: int, workers: Workers | None = None) -> None:
+        self._ready: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+        self._room: SimpleQueue[None] = SimpleQueue()
+        self._depth, self._closed, self._process = max(depth, 1), False, os.getpid()
+        self._workers = workers or Workers()
+        self._thread = threading.Thread(target=self._produce, args=(items,), name="toolkit-prefetch", daemon=True)
+        self._thread.start()
+        self._workers.running.add(self)
+        _producers.add(self)
+
+    def _produce(self, items: Iterable[T]) -> None:
+        try:
+            for count, item in enumerate(items, 1):
+                self._ready.put((item, None))
+                if count >= self._depth:
+                    self._room.get()
+                if self._closed or self._workers.cancelled:
+                    raise Cancelled
+            self._ready.put((None, StopIteration()))
+        except BaseException as error:
+            # A cancellation has no use for its frames, which would keep the upstream stages open.
+            self._ready.put((None, Cancelled() if isinstance(error, Cancelled) else error))
+
+    def __iter__(self) -> Iterator[T]:
+        return self
+
+    def __next__(self) -> T:
+        if self._process != os.getpid():
+            raise RuntimeError("A prefetching iterator cannot be used after `fork`. Make a new one in this process.")
+        if self._closed:
+            raise Cancelled
+        item: T
+        item, error = self._ready.get()
+        if error is not None:
+            self.close()
+            raise error
+        self._room.put(None)
+        return item
+
+    def close(self) -> None:
+        self._closed = True
+        self._room.put(None)
+        self._ready.put((None, Cancelled()))
+        self._workers.running.discard(self)
+        if self._thread is not threading.current_thread():
+            self._thread.join(_JOIN_SECONDS)
+
+
+@atexit.register
+def _close_producers() -> None:
+    for producer in list(_producers):
+        producer.close()
+
+
+def prefetch(items: Iterable[T], depth: int = 2, workers: Workers | None = None) -> Generator[T, None, None]:
+    """The items, produced ahead on a thread. An exception arrives in its turn; closing or dropping this stops it."""
+    producer = Producer(items, depth, workers)
+    del items
+    try:
+        yield from producer
+    finally:
+        producer.close()
+
+
+class _Pool:
+    def __init__(self, threads: int) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        self._threads: list[threading.Thread] = []
+        remember = self._threads.append
+        self.executor = ThreadPoolExecutor(threads, "toolkit-map", lambda: remember(threading.current_thread()))
+
+    def close(self) -> None:
+        self.executor.shutdown(wait=False, cancel_futures=True)
+        for thread in self._threads:
+            if thread is not threading.current_thread():
+                thread.join(_JOIN_SECONDS)
+
+
+def parallel_map(
+    function: Callable[..., T], arguments: Iterator[tuple[Any, ...]], threads: int, workers: Workers
+) -> Iterator[T]:
+    """`itertools.starmap` on several threads. Results and exceptions keep their order."""
+    pool = _Pool(threads)
+    workers.running.add(pool)
+    pending: deque[Future[T]] = deque()
+    failure: Exception | None = None
+    try:
+        while True:
+            try:
+                following = next(arguments)
+            except Exception as error:
+                failure = None if isinstance(error, StopIteration) else error
+                break
+            pending.append(pool.executor.submit(function, *following))
+            if len(pending) >= 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+        if failure is not None:
+            raise failure
+    finally:
+        workers.running.discard(pool)
+        pool.close()

@@ -1,0 +1,1 @@
+"""The kinds of stage that a plan is made of."""

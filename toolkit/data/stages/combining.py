@@ -1,0 +1,123 @@
+"""Stages that draw on several datasets."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from toolkit.data.elements import Element, common_spec
+from toolkit.data.plan import INFINITE, UNKNOWN, Run, Stage, Stream
+from toolkit.engine import nest, random
+from toolkit.engine.errors import InvalidArgumentError
+
+_END = object()
+
+
+@dataclass(frozen=True, eq=False)
+class Zip(Stage):
+    structure: nest.Structure
+
+    def infer_spec(self) -> Any:
+        return nest.assemble(self.structure, [source.spec for source in self.inputs])
+
+    def cardinality(self) -> int:
+        counts = [count for source in self.inputs if (count := source.cardinality()) != INFINITE]
+        return min(counts, default=INFINITE)
+
+    def open(self, run: Run, start: int = 0) -> Iterator[Element]:
+        rows = zip(*[source.open(run.within(branch), start) for branch, source in enumerate(self.inputs)])
+        if self.structure == (tuple, None, (None,) * len(self.inputs)):
+            return rows
+        return (nest.assemble(self.structure, row) for row in rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Concatenate(Stage):
+    def infer_spec(self) -> Any:
+        return functools.reduce(common_spec, [source.spec for source in self.inputs])
+
+    def cardinality(self) -> int:
+        counts = [source.cardinality() for source in self.inputs]
+        return INFINITE if INFINITE in counts else UNKNOWN if UNKNOWN in counts else sum(counts)
+
+    def elements(self, run: Run) -> Iterator[Element]:
+        for branch, source in enumerate(self.inputs):
+            yield from source.open(run.within(branch))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Stage):
+    """Each element comes from an input chosen at random, in proportion to `weights`."""
+
+    weights: tuple[float, ...]
+    stream: Stream
+    rerandomize: bool
+    stop_on_empty: bool
+
+    @property
+    def name(self) -> str:
+        return "DirectedInterleave"
+
+    def infer_spec(self) -> Any:
+        return functools.reduce(common_spec, [source.spec for source in self.inputs])
+
+    def cardinality(self) -> int:
+        endless = [source.cardinality() == INFINITE for source in self.inputs]
+        return INFINITE if (all if self.stop_on_empty else any)(endless) else UNKNOWN
+
+    def _fractions(self, run: Run) -> Iterator[float]:
+        seed = run.seed(self.stream) if self.rerandomize else random.derive(self.stream.seed)
+        key = np.array([[seed & 0xFFFFFFFF], [seed >> 32]], np.uint32)
+        for block in itertools.count():
+            words, _ = random.threefry(*key, np.arange(4096, dtype=np.uint32), np.full(1, block, np.uint32))
+            yield from (words / 2**32).tolist()
+
+    def elements(self, run: Run) -> Iterator[Element]:
+        sources = [source.open(run.within(branch)) for branch, source in enumerate(self.inputs)]
+        weights, fractions = list(self.weights), self._fractions(run)
+        while sources:
+            bounds = list(itertools.accumulate(weights))
+            for fraction in fractions:
+                chosen = bisect.bisect_right(bounds, fraction * bounds[-1])
+                if (element := next(sources[chosen], _END)) is _END:
+                    break
+                yield element
+            if self.stop_on_empty:
+                return
+            del sources[chosen], weights[chosen]
+
+
+@dataclass(frozen=True, eq=False)
+class Choose(Stage):
+    """The last input's elements say which of the others each element comes from."""
+
+    stop_on_empty: bool
+
+    @property
+    def name(self) -> str:
+        return "DirectedInterleave"
+
+    def infer_spec(self) -> Any:
+        return functools.reduce(common_spec, [source.spec for source in self.inputs[:-1]])
+
+    def cardinality(self) -> int:
+        return UNKNOWN
+
+    def elements(self, run: Run) -> Iterator[Element]:
+        *sources, choices = [source.open(run.within(branch)) for branch, source in enumerate(self.inputs)]
+        exhausted = set()
+        for choice in map(int, choices):
+            if not 0 <= choice < len(sources):
+                raise InvalidArgumentError(f"Cannot choose dataset {choice} out of {len(sources)}.")
+            if (element := next(sources[choice], _END)) is not _END:
+                yield element
+                continue
+            exhausted.add(choice)
+            if self.stop_on_empty or len(exhausted) == len(sources):
+                return

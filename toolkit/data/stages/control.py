@@ -1,0 +1,49 @@
+"""Stages that leave the elements as they are, and change how they are produced."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from toolkit.data.elements import Element
+from toolkit.data.plan import AUTOTUNE, UNKNOWN, Run, Stage
+from toolkit.data.prefetch import prefetch
+
+_DEFAULT_DEPTH = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Prefetch(Stage):
+    depth: int
+
+    def open(self, run: Run, start: int = 0) -> Iterator[Element]:
+        if self.depth == 0:
+            return self.source.open(run, start)
+        depth = _DEFAULT_DEPTH if self.depth == AUTOTUNE else self.depth
+        return prefetch(self.source.open(run, start), depth, run.workers)
+
+
+@dataclass(frozen=True, eq=False)
+class IgnoreErrors(Stage):
+    log: bool
+
+    def cardinality(self) -> int:
+        return UNKNOWN
+
+    def _report(self, error: Exception) -> None:
+        if self.log:
+            warnings.warn(" ".join([f"Ignored {error!r}.", *getattr(error, "__notes__", ())]), stacklevel=2)
+
+    def elements(self, run: Run) -> Iterator[Element]:
+        return self.source.open(replace(run, on_error=self._report))
+
+
+@dataclass(frozen=True, eq=False)
+class AssertNext(Stage):
+    """The optimizer checks that the stages after this one have these names."""
+
+    names: tuple[str, ...]
+
+    def open(self, run: Run, start: int = 0) -> Iterator[Element]:
+        return self.source.open(run, start)

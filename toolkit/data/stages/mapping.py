@@ -1,0 +1,206 @@
+"""Stages that call a user's function on each element."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from toolkit.data import inference
+from toolkit.data.calling import Caller, returned_element
+from toolkit.data.elements import Element, common_spec, from_value
+from toolkit.data.plan import AUTOTUNE, UNKNOWN, Run, Stage, Stream
+from toolkit.data.prefetch import Producer, parallel_map
+from toolkit.engine import config, init_scope
+
+# Handing an element to a thread and back costs some 50 microseconds, so AUTOTUNE does so only for slower functions.
+_WORTH_A_THREAD_SECONDS = 300e-6
+_TIMED_CALLS = 4
+_DROPPED = object()
+
+
+@dataclass(frozen=True, eq=False)
+class Calling(Stage):
+    function: Callable[..., Any]
+    stream: Stream
+
+    def cardinality(self) -> int:
+        return UNKNOWN
+
+    def caller(self, method: str, finish: Callable[[Any], Any], run: Run) -> Callable[[int, Element], Any]:
+        """Upstream of `ignore_errors`, a call that fails gives `_DROPPED`."""
+        call, on_error = Caller(method, self.function, finish, self.stream, run), run.on_error
+        if on_error is None:
+            return call
+
+        def forgiving(index: int, element: Element) -> Any:
+            try:
+                return call(index, element)
+            except Exception as error:
+                on_error(error)
+                return _DROPPED
+
+        return forgiving
+
+
+@dataclass(frozen=True, eq=False)
+class Map(Calling):
+    threads: int = 1
+
+    @property
+    def name(self) -> str:
+        return "Map" if self.threads == 1 else "ParallelMap"
+
+    def infer_spec(self) -> Any:
+        try:
+            inputs = inference.sample(self.source)
+        except inference.NotYetKnown:
+            inputs = []
+        call, results, failures = self.caller("map", returned_element, Run()), {}, []
+        for index, element in enumerate(inputs):
+            try:
+                with init_scope():
+                    results[index] = call(index, element)
+            except Exception as error:  # It is for iteration to report, unless nothing works.
+                failures.append(error)
+        if results:
+            return inference.result_spec(self.source, [inputs[index] for index in results], list(results.values()))
+        if failures:
+            raise failures[0]
+        return inference.traced_spec(self.function, self.source.spec)
+
+    def cardinality(self) -> int:
+        return self.source.cardinality()
+
+    def open(self, run: Run, start: int = 0) -> Iterator[Element]:
+        call, numbered = self.caller("map", returned_element, run), enumerate(self.source.open(run, start), start)
+        if self.threads == 1:
+            results: Iterator[Element] = itertools.starmap(call, numbered)
+        elif self.threads == AUTOTUNE:
+            results = _tuned_map(call, numbered, run)
+        else:
+            results = parallel_map(call, numbered, self.threads, run.workers)
+        return results if run.on_error is None else (result for result in results if result is not _DROPPED)
+
+
+def _tuned_map(call: Callable[..., Element], numbered: Iterator[tuple[int, Element]], run: Run) -> Iterator[Element]:
+    quickest = float("inf")
+    for index, element in itertools.islice(numbered, _TIMED_CALLS):
+        began = time.perf_counter()
+        result = call(index, element)
+        quickest = min(quickest, time.perf_counter() - began)
+        yield result
+    if quickest < _WORTH_A_THREAD_SECONDS or config.threads() == 1:
+        yield from itertools.starmap(call, numbered)
+    else:
+        yield from parallel_map(call, numbered, config.threads(), run.workers)
+
+
+def _verdict(result: Any) -> bool:
+    verdict = from_value(result)
+    if getattr(verdict, "shape", None) != () or verdict.dtype != bool:
+        raise ValueError(f"A predicate must return one boolean, but returned {result!r:.200}.")
+    return bool(verdict)
+
+
+@dataclass(frozen=True, eq=False)
+class Filter(Calling):
+    def elements(self, run: Run) -> Iterator[Element]:
+        keeps = self.caller("filter", _verdict, run)
+        return (element for index, element in enumerate(self.source.open(run)) if keeps(index, element) is True)
+
+
+@dataclass(frozen=True, eq=False)
+class TakeWhile(Calling):
+    def elements(self, run: Run) -> Iterator[Element]:
+        holds = self.caller("take_while", _verdict, run)
+        for index, element in enumerate(self.source.open(run)):
+            if not (verdict := holds(index, element)):
+                return
+            if verdict is True:
+                yield element
+
+
+@dataclass(frozen=True, eq=False)
+class Scan(Calling):
+    initial: Element
+
+    def infer_spec(self) -> Any:
+        return inference.sampled_spec(self)
+
+    def cardinality(self) -> int:
+        return self.source.cardinality()
+
+    def elements(self, run: Run) -> Iterator[Element]:
+        step, carry = self.caller("scan", lambda pair: from_value(tuple(pair)), run), self.initial
+        for index, element in enumerate(self.source.open(run)):
+            if (result := step(index, (carry, element))) is not _DROPPED:
+                carry, output = result
+                yield output
+
+
+def plan_of(dataset: Any) -> Stage:
+    plan = getattr(dataset, "_plan", None)
+    if not isinstance(plan, Stage):
+        raise TypeError(f"Expected a Dataset, but got {dataset!r:.200}. Use `Dataset.from_tensor_slices` to make one.")
+    return plan
+
+
+@dataclass(frozen=True, eq=False)
+class Interleave(Calling):
+    """Takes `block` elements from each of `cycle` open datasets in turn. With a cycle of one, this is `flat_map`."""
+
+    method: str
+    cycle: int = 1
+    block: int = 1
+    parallel: bool = False
+
+    @property
+    def name(self) -> str:
+        return "FlatMap" if self.method == "flat_map" else "ParallelInterleave" if self.parallel else "Interleave"
+
+    def infer_spec(self) -> Any:
+        call, spec = self.caller(self.method, plan_of, Run()), None
+        with init_scope():
+            for index, element in enumerate(inference.sample(self.source)):
+                inner = call(index, element).spec
+                spec = inner if spec is None else common_spec(spec, inner)
+        return inference.shared_spec([]) if spec is None else spec
+
+    def _opened(self, run: Run) -> Iterator[Iterator[Element]]:
+        call = self.caller(self.method, plan_of, run)
+        for index, element in enumerate(self.source.open(run)):
+            if (plan := call(index, element)) is not _DROPPED:
+                inner = plan.open(replace(run, passes={}, path=(*run.key(self.stream), index)))
+                yield Producer(inner, 2 * self.block, run.workers) if self.parallel else inner
+
+    def elements(self, run: Run) -> Iterator[Element]:
+        opened = self._opened(run)
+        if self.cycle == 1 and not self.parallel:
+            return itertools.chain.from_iterable(opened)
+        return self._cycled(opened)
+
+    def _cycled(self, opened: Iterator[Iterator[Element]]) -> Iterator[Element]:
+        slots: list[Iterator[Element] | None] = [None] * self.cycle
+        try:
+            if self.parallel:
+                for place, first in zip(range(self.cycle), opened):
+                    slots[place] = first
+            busy = True
+            while busy:
+                busy = False
+                for place in range(self.cycle):
+                    if (inner := slots[place] or next(opened, None)) is None:
+                        continue
+                    busy, slots[place], taken = True, inner, 0
+                    for element in itertools.islice(inner, self.block):
+                        taken += 1
+                        yield element
+                    if taken < self.block:
+                        slots[place] = None
+        finally:
+            for inner in slots:
+                if isinstance(inner, Producer):
+                    inner.close()

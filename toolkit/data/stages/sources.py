@@ -1,0 +1,140 @@
+"""Stages whose elements come from memory or from Python."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from toolkit.data import elements
+from toolkit.data.calling import name_of
+from toolkit.data.elements import Element, map_leaves
+from toolkit.data.inference import sampled_spec
+from toolkit.data.plan import INFINITE, UNKNOWN, Cancelled, Run, Stage
+from toolkit.engine import DType, Operand, Spec, nest, ops
+from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.tensor import Array
+
+
+class Table(Stage):
+    """A source that can gather any of its rows into a batch at once."""
+
+    def can_gather(self) -> bool:
+        return True
+
+    def gather(self, indices: Array) -> Element:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class TensorSlice(Table):
+    columns: Element
+    count: int
+
+    def infer_spec(self) -> Any:
+        return elements.reshape_spec(elements.spec_of(self.columns), lambda shape: shape[1:])
+
+    def cardinality(self) -> int:
+        return self.count
+
+    def open(self, run: Run, start: int = 0) -> Iterator[Element]:
+        return map(elements.row, itertools.repeat(self.columns), range(start, self.count))
+
+    def can_gather(self) -> bool:
+        return all(type(leaf) is np.ndarray for leaf in nest.flatten(self.columns))
+
+    def gather(self, indices: Array) -> Element:
+        return map_leaves(lambda column: column.take(indices, axis=0), self.columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Range(Table):
+    numbers: range
+    dtype: DType
+    endless: bool = False
+
+    def infer_spec(self) -> Any:
+        return Spec((), self.dtype)
+
+    def cardinality(self) -> int:
+        return INFINITE if self.endless else len(self.numbers)
+
+    def open(self, run: Run, start: int = 0) -> Iterator[Element]:
+        return map(np.array, self.numbers[start:], itertools.repeat(self.dtype.numpy))
+
+    def can_gather(self) -> bool:
+        return not self.endless
+
+    def gather(self, indices: Array) -> Element:
+        return (indices * self.numbers.step + self.numbers.start).astype(self.dtype.numpy, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Tensors(Stage):
+    """Elements that are already at hand."""
+
+    items: tuple[Element, ...]
+
+    @property
+    def name(self) -> str:
+        return "Tensor"
+
+    def infer_spec(self) -> Any:
+        return elements.spec_of(self.items[0])
+
+    def cardinality(self) -> int:
+        return len(self.items)
+
+    def open(self, run: Run, start: int = 0) -> Iterator[Element]:
+        return iter(self.items[start:])
+
+
+@dataclass(frozen=True, eq=False)
+class Generator(Stage):
+    generator: Callable[..., Iterable[Any]]
+    arguments: tuple[Element, ...]
+    signature: Any
+
+    def infer_spec(self) -> Any:
+        return sampled_spec(self) if self.signature is None else self.signature
+
+    def cardinality(self) -> int:
+        return UNKNOWN
+
+    def elements(self, run: Run) -> Iterator[Element]:
+        index = 0
+        try:
+            for value in self.generator(*elements.to_numpy(self.arguments)):
+                if run.workers.cancelled:
+                    raise Cancelled
+                yield elements.from_value(value) if self.signature is None else _conform(value, self.signature)
+                index += 1
+        except Exception as error:
+            error.add_note(f"Raised by `{name_of(self.generator)}` in `from_generator`, on element {index}.")
+            if run.on_error is None:
+                raise
+            run.on_error(error)
+
+
+def _conform(value: Any, signature: Any) -> Element:
+    if isinstance(signature, Mapping):
+        if isinstance(value, Mapping) and value.keys() == signature.keys():
+            return {key: _conform(value[key], part) for key, part in signature.items()}
+    elif isinstance(signature, (tuple, list)):
+        if isinstance(value, (tuple, list)) and len(value) == len(signature):
+            parts = map(_conform, value, signature)
+            return type(signature)(*parts) if hasattr(signature, "_fields") else tuple(parts)
+    elif type(signature) is not Spec:
+        return value
+    else:
+        array = ops.to_array(value.peek() if isinstance(value, Operand) else value, signature.dtype)
+        if signature.shape.is_compatible_with(array.shape):
+            return array
+        raise InvalidArgumentError(
+            f"The generator yielded shape {array.shape} where its signature has {signature.shape}. "
+            "Declare sizes that vary as None."
+        )
+    raise InvalidArgumentError(f"The generator yielded {value!r:.200}, which does not fit its signature {signature}.")
