@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -12,14 +12,32 @@ import numpy as np
 
 if TYPE_CHECKING:
     from toolkit.engine.autodiff.tape import Tape
+    from toolkit.engine.op import Op
+    from toolkit.engine.tensor import Tensor
+    from toolkit.engine.tracing.autograph import Requests
+    from toolkit.engine.tracing.creation import Creations
+    from toolkit.engine.tracing.explicit import ExplicitGraph
     from toolkit.engine.tracing.graph import Origin
+    from toolkit.engine.tracing.guards import Survey
     from toolkit.engine.tracing.recorder import Recorder
+    from toolkit.engine.tracing.relaxation import Relaxation
     from toolkit.engine.variable import Storage
+
+    Observer = Callable[[Op, Sequence[Tensor], Sequence[Tensor]], None]
 
 
 class State(threading.local):
     def __init__(self) -> None:
         self.recorder: Recorder | None = None  # Where ops go instead of running.
+        self.suspended: Recorder | None = None  # The recorder that `init_scope` stepped out of.
+        self.graph: ExplicitGraph | None = None  # The default graph, in graph mode.
+        # What a running trace collects: code to convert, Python state, new variables, looks at open sizes.
+        self.autograph: Requests | None = None
+        self.survey: Survey | None = None
+        self.creations: Creations | None = None
+        self.relaxation: Relaxation | None = None
+        self.device: str | None = None
+        self.check_numerics = False
         self.tapes: tuple[Tape, ...] = ()
         self.scope: tuple[str, ...] = ()
         self.origin: Origin | None = None  # Set while ops are made on behalf of an earlier one.
@@ -31,6 +49,9 @@ class State(threading.local):
 
 
 state = State()
+# Called after each eager op. The list is shared by all threads, so that an op pays for one test while it is empty.
+observers: list[Observer] = []
+_v2_behavior = True
 
 
 @contextmanager
@@ -44,6 +65,35 @@ def changed(**fields: Any) -> Iterator[None]:
         state.__dict__.update(before)
 
 
+@contextmanager
+def observing(observer: Observer) -> Iterator[None]:
+    observers.append(observer)
+    try:
+        yield
+    finally:
+        observers.remove(observer)
+
+
+def v2_behavior() -> bool:
+    """False after `compat.v1.disable_v2_behavior()`."""
+    return _v2_behavior
+
+
+def set_v2_behavior(enabled: bool) -> None:
+    global _v2_behavior
+    _v2_behavior = enabled
+
+
+def inside_function() -> bool:
+    """Whether a function is being traced."""
+    return state.recorder is not state.graph and state.recorder is not None
+
+
+def running_python() -> AbstractContextManager[None]:
+    """For Python code that a running graph calls, which is no part of any trace or tape."""
+    return changed(recorder=None, suspended=None, graph=None, survey=None, creations=None, tapes=(), origin=None)
+
+
 def executing_eagerly() -> bool:
     """Whether ops run at once, rather than being recorded in a graph."""
     return state.recorder is None
@@ -51,7 +101,7 @@ def executing_eagerly() -> bool:
 
 def init_scope() -> AbstractContextManager[None]:
     """Steps out of any trace and tape, so that the ops in the block run now and once."""
-    return changed(recorder=None, tapes=(), journal=None)
+    return changed(recorder=None, suspended=state.recorder or state.suspended, tapes=(), journal=None)
 
 
 @contextmanager

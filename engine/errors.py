@@ -31,3 +31,19 @@ class DataLossError(OpError):
 
 class IndexOutOfRangeError(InvalidArgumentError, IndexError):
     """An index lies outside the axis that it selects from."""
+
+
+class UnimplementedError(OpError, NotImplementedError):
+    """An op does not support these arguments."""
+
+
+class ResourceExhaustedError(OpError, MemoryError):
+    """Memory or another resource ran out."""
+
+
+class PythonStateWarning(UserWarning):
+    """A trace changed Python state, which later calls will not."""
+
+
+class RetracingWarning(UserWarning):
+    """A function keeps being traced again."""

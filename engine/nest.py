@@ -28,7 +28,7 @@ def is_nested(value: Any) -> bool:
     return isinstance(value, (list, tuple, Mapping)) and not isinstance(value, TensorShape)
 
 
-def _sorted_keys(keys: Iterable[Any]) -> list[Any]:
+def sorted_keys(keys: Iterable[Any]) -> list[Any]:
     try:
         return sorted(keys)
     except TypeError:
@@ -41,7 +41,7 @@ def _take_apart(value: Any, leaves: list[Any], composites: bool) -> Structure:
     if isinstance(value, (list, tuple)) and not isinstance(value, TensorShape):
         children = value
     elif isinstance(value, Mapping):
-        children, fixed = [value[key] for key in _sorted_keys(value)], tuple(value)
+        children, fixed = [value[key] for key in sorted_keys(value)], tuple(value)
     elif composites and isinstance(value, Composite):
         children, fixed = value.decompose()
     else:
@@ -58,7 +58,7 @@ def _assemble(structure: Structure, leaves: Iterator[Any]) -> Any:
     if issubclass(kind, Composite):
         return kind.recompose(children, fixed)
     if issubclass(kind, Mapping):
-        by_key = dict(zip(_sorted_keys(fixed), children))
+        by_key = dict(zip(sorted_keys(fixed), children))
         container = OrderedDict if kind is OrderedDict else defaultdict if kind is defaultdict else dict
         result = container()
         result.update((key, by_key[key]) for key in fixed)

@@ -65,6 +65,7 @@ class Generator:
 
     def __init__(self, seed: int | None = None, name: str = "seed_generator") -> None:
         self.state = Variable(_key_array(fresh_seed() if seed is None else int(seed)), trainable=False, name=name)
+        self.state.is_stream = True
 
     def next(self) -> Tensor:
         with variable.write_lock:
@@ -75,6 +76,8 @@ class Generator:
 
 class _GlobalState(Variable):
     """A variable that `keyed` can replace for one thread, even under code that was compiled earlier."""
+
+    is_stream = True
 
     @property
     def storage(self) -> Storage:

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from toolkit.engine import context, frames
+from toolkit.engine.context import observers, state
 from toolkit.engine.dtypes import DType, float64
 from toolkit.engine.shapes import Spec, TensorShape
 
 if TYPE_CHECKING:
-    from toolkit.engine.tracing.graph import Node
+    from toolkit.engine.tracing.graph import Node, Origin
     from toolkit.engine.tracing.recorder import Recorder
 
 Array = NDArray[Any]
 TensorLike = Any  # A tensor, a variable, an array, a number, or nested lists of these.
+
+MOST_UNROLLED = 8  # In a trace, a `for` over a longer tensor becomes a loop of the graph.
 
 
 class Operand:
@@ -44,6 +49,27 @@ class Operand:
 
     def get_shape(self) -> TensorShape:
         return self.shape
+
+    def ref(self) -> Reference:
+        """A stand-in that compares by identity, for use as a key."""
+        return Reference(self)
+
+    def cpu(self) -> Tensor:
+        return self._on("CPU:0")
+
+    def gpu(self, gpu_index: int = 0) -> Tensor:
+        return self._on(f"GPU:{gpu_index}")
+
+    def _on(self, device: str) -> Tensor:
+        from toolkit.engine.devices import place
+
+        return place(self, device)
+
+    def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
+        """The value in a session, by default the current one."""
+        from toolkit.engine.tracing.session import run_in
+
+        return run_in(session, self, feed_dict)
 
     def numpy(self) -> Any:
         """A copy of the values: an array, or a NumPy scalar for rank 0."""
@@ -75,11 +101,16 @@ class Operand:
         if not self.ndim:
             raise TypeError("A scalar tensor has no length.")
         if self.shape[0] is None:
-            raise TypeError(f"The length of a tensor of shape {self.shape} is unknown here. Use `shape(x)[0]`.")
+            raise _unknown(f"The length of a tensor of shape {self.shape} is unknown here. Use `shape(x)[0]`.")
         return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Tensor]:
-        return (self[index] for index in range(len(self)))
+        length = len(self)
+        if length > MOST_UNROLLED and state.recorder is not None and state.autograph is not None:
+            frame = frames.operator_user()
+            if frame is not None and frames.is_starting_loop(frame) and state.autograph.ask(frame):
+                raise TypeError("This loop is to be converted rather than unrolled.")
+        return (self[index] for index in range(length))
 
     def __getitem__(self, key: Any) -> Tensor:
         return ops.index(self, key)
@@ -190,8 +221,24 @@ class Operand:
         return ops.invert(self)
 
 
+class Reference:
+    def __init__(self, operand: Operand) -> None:
+        self._operand = operand
+
+    def deref(self) -> Operand:
+        return self._operand
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and self._operand is other._operand
+
+    def __hash__(self) -> int:
+        return id(self._operand)
+
+
 class Tensor(Operand):
     """An immutable array of numbers or strings."""
+
+    assign: Callable[..., Any]  # Only a slice of a variable has this.
 
     def set_shape(self, shape: Any) -> None:
         """Declares what the shape is, where tracing could not infer it."""
@@ -201,9 +248,13 @@ class Tensor(Operand):
 class EagerTensor(Tensor):
     """A tensor whose values exist."""
 
+    origin: Origin | None = None  # Kept only while numerics are being checked.
+
     def __init__(self, array: Array, dtype: DType) -> None:
         self.array = array
         self.dtype = dtype
+        if observers and state.device is not None:
+            self.device = state.device
 
     @property
     def shape(self) -> TensorShape:
@@ -234,16 +285,40 @@ class Symbol(Tensor):
 
     @property
     def shape(self) -> TensorShape:
+        if state.relaxation is not None and frames.is_asked_by_user(sys._getframe(1)):
+            return state.relaxation.watched(self._spec.shape)
         return self._spec.shape
+
+    @property
+    def name(self) -> str:
+        return (
+            self._spec.name or f"{'/'.join((*self.node.origin.scope, self.node.op.name)) if self.node else 'input'}:0"
+        )
 
     def set_shape(self, shape: Any) -> None:
         self._spec = Spec(self.shape.merge_with(shape), self.dtype)
 
     def peek(self) -> Array:
-        raise TypeError(
+        if state.recorder is None and state.suspended is None:
+            raise self.escaped()
+        raise _unknown(
             f"{self!r} has no value yet, because a function is being traced. Compute with ops instead of Python or "
             "NumPy, wrap that code in `py_function`, or run eagerly."
         )
+
+    def escaped(self) -> TypeError:
+        made = f", made at {self.node.origin}," if self.node else ""
+        return TypeError(
+            f"{self!r}{made} belongs to a trace that is not running here. Return it from the traced function, "
+            "or keep it in a Variable, rather than storing it in a Python object."
+        )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        with context.changed(autograph=None):  # No conversion would help.
+            return self.peek()
+
+    def numpy(self) -> Any:
+        return self.__array__()
 
     def __index__(self) -> int:
         known = ops.static_value(self)
@@ -251,6 +326,16 @@ class Symbol(Tensor):
 
     def __repr__(self) -> str:
         return f"<symbolic Tensor: shape={self.shape}, dtype={self.dtype}>"
+
+
+def _unknown(message: str) -> TypeError:
+    """The error for Python code that needs a value while tracing. AutoGraph may yet convert that code."""
+    frame = frames.operator_user()
+    if state.relaxation is not None and frame is not None:
+        state.relaxation.notice()
+    if state.autograph is not None and not state.autograph.ask(frame):
+        message += state.autograph.explain(frame)
+    return TypeError(message)
 
 
 def _comparable(tensor: Operand, other: Any) -> bool:

@@ -7,17 +7,18 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from enum import Enum
+from typing import Any, Self, cast
 
 import numpy as np
 
 from toolkit.engine import context
-from toolkit.engine.context import state
+from toolkit.engine.context import observers, state
 from toolkit.engine.dispatch import apply, apply_all
 from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.op import PYTHON, WORLD, Effects, Op, Primitive
 from toolkit.engine.shapes import Spec, TensorShape
-from toolkit.engine.tensor import Array, Operand, Tensor, TensorLike
+from toolkit.engine.tensor import Array, EagerTensor, Operand, Tensor, TensorLike
 
 # Held through each read-modify-write, eager or compiled, so that threads lose no updates.
 write_lock = threading.RLock()
@@ -32,10 +33,31 @@ if hasattr(os, "register_at_fork"):
 class Storage:
     """A variable's current array, which is contiguous. Compiled code writes in place unless the array was lent."""
 
-    __slots__ = ("array", "lent")
+    __slots__ = ("_array", "lent", "resident")
 
     def __init__(self, array: Array) -> None:
-        self.array, self.lent = np.require(array, requirements="CA"), True
+        self.array, self.lent = _contiguous(array), True
+
+    @property
+    def array(self) -> Array:
+        array = self._array
+        if array is None:
+            with write_lock:
+                if self._array is None:
+                    self._array, self.lent = np.array(self.resident), True
+                return self._array
+        return array
+
+    @array.setter
+    def array(self, array: Array) -> None:
+        self._array: Array | None = array
+        self.resident: Any = None  # The same values in an accelerator's memory.
+
+    def hold_on_device(self, value: Any) -> None:
+        """Makes an accelerator's array the current one. It is copied to the host when someone asks."""
+        with write_lock:
+            self._remember()
+            self.resident, self._array = value, None
 
     def lend(self) -> Array:
         """The array, for someone who relies on its never changing."""
@@ -46,18 +68,24 @@ class Storage:
     def replace(self, array: Array) -> None:
         with write_lock:
             self._remember()
-            self.array, self.lent = np.require(array, requirements="CA"), True
+            self.array, self.lent = _contiguous(array), True
 
     def own(self) -> Array:
         """An array that may be written in place. The caller holds `write_lock`."""
         self._remember()
+        array = self.array
         if self.lent:
-            self.array, self.lent = aligned_copy(self.array), False
-        return self.array
+            array, self.lent = aligned_copy(array), False
+        self._array, self.resident = array, None
+        return array
 
     def _remember(self) -> None:
         if state.journal is not None and self not in state.journal:
             state.journal[self] = self.lend()
+
+
+def _contiguous(array: Array) -> Array:
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
 
 
 def aligned_empty(size: int) -> Array:
@@ -135,6 +163,36 @@ class Assign(Op):
             )
 
 
+class VariableAggregation(Enum):
+    """How replicas' updates combine. It is accepted and kept, for code written for TensorFlow."""
+
+    NONE, SUM, MEAN, ONLY_FIRST_REPLICA = range(4)
+
+
+class VariableSynchronization(Enum):
+    AUTO, NONE, ON_WRITE, ON_READ = range(4)
+
+
+def _scatter(how: str) -> Callable[..., Any]:
+    def method(self: Variable, sparse_delta: Any, use_locking: bool = False, name: str | None = None) -> Any:
+        from toolkit.engine.variable_updates import with_rows
+
+        return self.update(lambda x: with_rows(x, sparse_delta, how))
+
+    method.__doc__ = f"Applies `{how}` to the rows that an IndexedSlices names."
+    return method
+
+
+def _scatter_nd(how: str) -> Callable[..., Any]:
+    def method(self: Variable, indices: TensorLike, updates: TensorLike, name: str | None = None) -> Any:
+        from toolkit.engine.variable_updates import with_elements
+
+        return self.update(lambda x: with_elements(x, indices, updates, how))
+
+    method.__doc__ = f"Applies `{how}` at the coordinates that the last axis of `indices` holds."
+    return method
+
+
 class Variable(Operand):
     """State that outlives a call, such as a weight. Wherever a tensor is expected, it gives its current value.
 
@@ -145,6 +203,8 @@ class Variable(Operand):
 
     storage: Storage
     regularizer: Callable[[Any], Any] | None = None
+    initializer: Any = None  # In an explicit graph, the op that gives the first value in a session.
+    is_stream = False  # Whether this is a random generator's key, which every read is followed by advancing.
 
     def __init__(
         self,
@@ -154,22 +214,39 @@ class Variable(Operand):
         name: str | None = None,
         dtype: Any = None,
         constraint: Callable[[Any], Any] | None = None,
+        shape: Any = None,
+        validate_shape: bool = True,
+        synchronization: Any = VariableSynchronization.AUTO,
+        aggregation: Any = VariableAggregation.NONE,
     ) -> None:
-        if callable(initial_value):
-            with context.init_scope():
-                initial_value = initial_value()
-        array = self._initial_array(initial_value, dtype)
-        self.dtype, self._shape = array.dtype, array.shape
-        self.storage = Storage(array.peek())
-        self.trainable = True if trainable is None else trainable
-        self.constraint = constraint
+        if initial_value is None:
+            raise ValueError("A variable needs an initial value, but got None.")
+        self.trainable = synchronization is not VariableSynchronization.ON_READ if trainable is None else trainable
+        self.constraint, self.synchronization, self.aggregation = constraint, synchronization, aggregation
         self.path = "/".join((*state.scope, name or "Variable"))
+        if state.graph is not None:
+            self.path = state.graph.unique_name(self.path)
         self.name = f"{self.path}:0"
+        self._adopt(ops.convert(initial_value() if callable(initial_value) else initial_value, dtype), shape)
 
-    @staticmethod
-    def _initial_array(value: TensorLike, dtype: Any) -> Tensor:
-        with context.init_scope():
-            return ops.convert(value, dtype)
+    def _adopt(self, initial: Tensor, shape: Any = None) -> None:
+        """Takes the first value, and tells the trace or graph under construction, if any."""
+        if isinstance(initial, EagerTensor):
+            array, known = initial.array, True
+        else:
+            from toolkit.engine.tracing.creation import first_value
+
+            array, known = first_value(initial)
+        self.dtype, self._shape, self.storage = initial.dtype, TensorShape(array.shape), Storage(array)
+        if shape is not None:  # A shape with unknown sizes lets later values differ in those.
+            self._shape.merge_with(shape)
+            self._shape = TensorShape(shape)
+        if state.device is not None:
+            self.device = state.device
+        if state.creations is not None:
+            state.creations.add(self, initial, known)
+        elif state.graph is not None:
+            state.graph.add_variable(self, initial)
 
     @property
     def shape(self) -> TensorShape:
@@ -177,25 +254,57 @@ class Variable(Operand):
 
     def read(self) -> Tensor:
         """The current value, which later assignments leave alone."""
+        if state.recorder is None and not state.tapes and not observers:
+            return EagerTensor(self.storage.lend(), self.dtype)
         return apply(Read(self))
 
     def read_value(self) -> Tensor:
         return self.read()
 
+    value: Any = read_value  # A method in TensorFlow, which Keras's variable makes a property.
+
     def peek(self) -> Array:
         return self.storage.lend() if state.recorder is None else self.read().peek()
 
-    def assign(self, value: TensorLike) -> Self:
+    def assign(
+        self, value: TensorLike, use_locking: bool = False, name: str | None = None, read_value: bool = True
+    ) -> Self:
+        """Sets the value and returns the variable; in an explicit graph, a tensor that a session runs to do so."""
         apply_all(Assign(self), [ops.convert(value, self.dtype)])
+        if state.graph is not None and state.recorder is state.graph:
+            return cast("Self", state.graph.after_assignment(self))
         return self
 
-    def assign_add(self, delta: TensorLike) -> Self:
+    def update(self, change: Callable[[Tensor], Tensor]) -> Self:
+        """Assigns `change(value)`, with no other thread's write in between."""
         with write_lock:
-            return self.assign(self.read() + ops.convert(delta, self.dtype))
+            return self.assign(change(self.read()))
 
-    def assign_sub(self, delta: TensorLike) -> Self:
-        with write_lock:
-            return self.assign(self.read() - ops.convert(delta, self.dtype))
+    def assign_add(
+        self, delta: TensorLike, use_locking: bool = False, name: str | None = None, read_value: bool = True
+    ) -> Self:
+        return self.update(lambda x: x + ops.convert(delta, self.dtype))
+
+    def assign_sub(
+        self, delta: TensorLike, use_locking: bool = False, name: str | None = None, read_value: bool = True
+    ) -> Self:
+        return self.update(lambda x: x - ops.convert(delta, self.dtype))
+
+    scatter_update, scatter_add, scatter_sub = map(_scatter, ("update", "add", "sub"))
+    scatter_mul, scatter_div, scatter_max, scatter_min = map(_scatter, ("mul", "div", "max", "min"))
+    scatter_nd_update, scatter_nd_add, scatter_nd_sub = map(_scatter_nd, ("update", "add", "sub"))
+    scatter_nd_max, scatter_nd_min = map(_scatter_nd, ("max", "min"))
+
+    def sparse_read(self, indices: TensorLike, name: str | None = None) -> Tensor:
+        return ops.gather(self, indices)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        """A part of the value, whose `assign` method writes to that part of the variable."""
+        from toolkit.engine.variable_updates import slice_assigner
+
+        part = ops.index(self, key)
+        part.assign = slice_assigner(self, key)
+        return part
 
     def __repr__(self) -> str:
         return f"<Variable {self.path!r}: shape={self.shape}, dtype={self.dtype}, value={self.storage.array!r}>"

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 from toolkit.engine import context, ops
 from toolkit.engine.autodiff.indexed_slices import IndexedSlices
-from toolkit.engine.context import state
 from toolkit.engine.op import Op
 from toolkit.engine.tensor import Operand, Symbol, Tensor
 from toolkit.engine.variable import Read, Variable
@@ -78,8 +78,7 @@ class Tape:
             if isinstance(op, Read):  # The one op through which a gradient stays sparse.
                 accumulate(op.variable, incoming[0])
                 continue
-            node = outputs[0].node if isinstance(outputs[0], Symbol) else None
-            with context.changed(origin=node.origin._replace(backward=True) if node else state.origin):
+            with _on_behalf_of(op, outputs[0]):
                 dense = [None if gradient is None else ops.convert(gradient) for gradient in incoming]
                 for x, need, gradient in zip(operands, needed, op.backward(dense, outputs, inputs, needed)):
                     if need:
@@ -94,3 +93,11 @@ class Tape:
                 entries.append(entry)
                 reached.update(id(y) for y in entry.outputs if id(y) in self.watched)
         return entries, reached
+
+
+def _on_behalf_of(op: Op, output: Tensor) -> AbstractContextManager[None]:
+    """Attributes the ops of a gradient to the line of the forward op, where that is known."""
+    origin = output.node and output.node.origin if isinstance(output, Symbol) else getattr(output, "origin", None)
+    if origin is None:
+        return nullcontext()
+    return context.changed(origin=origin._replace(backward=True, forward=origin.forward or op.name))

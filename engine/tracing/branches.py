@@ -90,10 +90,11 @@ def _padded(graph: Graph, places: Sequence[int], specs: Sequence[Spec]) -> Graph
     """The graph with its outputs at `places`, and zeros standing in for the other branches' residuals."""
     with Recorder() as recorder:
         own = dict(zip(places, replay(graph, [recorder.input(x.spec) for x in graph.inputs])))
-        return recorder.finish([own[i] if i in own else _filler(spec) for i, spec in enumerate(specs)])
+        return recorder.finish([own[i] if i in own else filler(spec) for i, spec in enumerate(specs)])
 
 
-def _filler(spec: Spec) -> Tensor:
+def filler(spec: Spec) -> Tensor:
+    """Zeros that stand in for a value which does not exist."""
     return ops.zeros(() if spec.shape.rank is None else [size or 0 for size in spec.shape], spec.dtype)
 
 

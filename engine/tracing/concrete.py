@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from toolkit.engine import nest, ops
-from toolkit.engine.context import state
+from toolkit.engine import nest, numerics, ops
+from toolkit.engine.context import observers, state
 from toolkit.engine.dispatch import apply_all
+from toolkit.engine.locks import fork_safe_lock
+from toolkit.engine.op import PYTHON
 from toolkit.engine.shapes import Spec
 from toolkit.engine.tensor import Array, EagerTensor, Operand, Tensor
+from toolkit.engine.tracing.autograph import converting
 from toolkit.engine.tracing.bodies import hoist_reads
 from toolkit.engine.tracing.call import Call
 from toolkit.engine.tracing.graph import Graph
+from toolkit.engine.tracing.places import Guard
 from toolkit.engine.tracing.recorder import Recorder, replay
-from toolkit.engine.variable import Variable
+from toolkit.engine.variable import Variable, write_lock
 from toolkit.engine.versioned import Versioned
 
-_TENSOR_LIKE = (Operand, np.ndarray, np.generic, bool, int, float, str, bytes)
+TENSOR_LIKE = (Operand, np.ndarray, np.generic, bool, int, float, str, bytes)
 
 
 class Trace:
@@ -28,22 +34,39 @@ class Trace:
 
     def __init__(self, recorder: Recorder, result: Any) -> None:
         leaves, self._structure = nest.take_apart(result)
-        self._fixed = {place: leaf for place, leaf in enumerate(leaves) if not isinstance(leaf, _TENSOR_LIKE)}
-        self.graph: Graph = recorder.finish([ops.convert(leaf) for leaf in leaves if isinstance(leaf, _TENSOR_LIKE)])
+        self._fixed = {place: leaf for place, leaf in enumerate(leaves) if not isinstance(leaf, TENSOR_LIKE)}
+        self.graph: Graph = recorder.finish([ops.convert(leaf) for leaf in leaves if isinstance(leaf, TENSOR_LIKE)])
         self.captured = list(recorder.captures)
+        self.guards: Sequence[Guard] = ()
+        self._checks_numerics = numerics.is_checking()
+        if self._checks_numerics:
+            self.graph = numerics.with_checks(self.graph)
         self._dtypes = [y.dtype for y in self.graph.outputs]
-        self._versions = [(owner.__dict__, owner._version) for owner in recorder.used.values()]
+        self._versions = [(weakref.ref(owner), owner._version) for owner in recorder.used.values()]
         self._checked_at = Versioned.changes
 
     @property
     def is_stale(self) -> bool:
-        """Whether a layer, optimizer or other versioned object that the trace used has changed since."""
+        """Whether something that the trace depends on has changed: a versioned object, or guarded Python state."""
         if self._checked_at != Versioned.changes:
             changes = Versioned.changes
-            if any(attributes.get("_version", 0) != version for attributes, version in self._versions):
+            if self._changed_object() is not None:
                 return True
             self._checked_at = changes
-        return False
+        for guard in self.guards:
+            if not guard.holds():
+                return True
+        return self._checks_numerics != (numerics.is_checking() if observers else False)
+
+    def _changed_object(self) -> Versioned | None:
+        owners = ((reference(), version) for reference, version in self._versions)
+        return next((owner for owner, version in owners if owner is not None and owner._version != version), None)
+
+    def staleness(self) -> str | None:
+        """What has changed, in words."""
+        if (owner := self._changed_object()) is not None:
+            return f"an attribute of {getattr(owner, 'name', type(owner).__name__)!r} was set"
+        return next((f"`{guard.label}` changed" for guard in self.guards if not guard.holds()), None)
 
     @property
     def structured_outputs(self) -> Any:
@@ -65,12 +88,24 @@ class Trace:
 
     def call_flat(self, tensors: Sequence[Tensor]) -> Any:
         """The function's result for these tensors, one for each Spec that it was traced with."""
-        if state.recorder is not None:
+        if state.recorder is not state.graph and state.recorder is not None:
             return self.pack(replay(self.graph, [*tensors, *self.captured]))
-        if state.tapes:
-            call, variables = self._as_op
-            return self.pack(apply_all(call, [*tensors, *self.captured, *(v.read() for v in variables)]))
-        return self.pack(list(map(EagerTensor, self.run([x.peek() for x in tensors]), self._dtypes)))
+        with self._turn:
+            if state.tapes or observers or state.recorder is not None:
+                call, variables = self._as_op
+                return self.pack(apply_all(call, [*tensors, *self.captured, *(v.read() for v in variables)]))
+            return self.pack(list(map(EagerTensor, self.run([x.peek() for x in tensors]), self._dtypes)))
+
+    @cached_property
+    def _turn(self) -> AbstractContextManager[Any]:
+        """Held during a call, so that threads lose no updates.
+
+        A graph that calls Python may wait for other threads, so it keeps out only other calls of itself.
+        """
+        writes = self.graph.effects.writes
+        if not any(isinstance(key, Variable) for key in writes):
+            return nullcontext()
+        return fork_safe_lock() if PYTHON in writes else write_lock
 
     @cached_property
     def _as_op(self) -> tuple[Call, list[Variable]]:
@@ -81,6 +116,10 @@ class Trace:
 def trace(python_function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Trace:
     """Traces a function. Each Spec among the arguments becomes an input; everything else is passed as it is."""
     leaves, structure = nest.take_apart((args, kwargs))
-    with Recorder() as recorder:
-        args, kwargs = nest.assemble(structure, [recorder.input(x) if isinstance(x, Spec) else x for x in leaves])
-        return Trace(recorder, python_function(*args, **kwargs))
+
+    def attempt() -> Trace:
+        with Recorder() as recorder:
+            args, kwargs = nest.assemble(structure, [recorder.input(x) if isinstance(x, Spec) else x for x in leaves])
+            return Trace(recorder, python_function(*args, **kwargs))
+
+    return converting(attempt)

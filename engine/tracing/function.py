@@ -3,36 +3,223 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import Any
+import weakref
+from collections.abc import Callable, Sequence
+from types import MethodType
+from typing import Any, overload
 
 import numpy as np
 
-from toolkit.engine import nest, ops
+from toolkit.engine import context, nest, ops
 from toolkit.engine.context import state
-from toolkit.engine.tensor import Tensor
-from toolkit.engine.tracing.concrete import Trace, trace
-from toolkit.engine.variable import Variable
+from toolkit.engine.shapes import Spec
+from toolkit.engine.tensor import Symbol, Tensor
+from toolkit.engine.tracing.arguments import Call, Parameters, conform
+from toolkit.engine.tracing.autograph import converting
+from toolkit.engine.tracing.cache import TraceCache
+from toolkit.engine.tracing.concrete import TENSOR_LIKE, Trace
+from toolkit.engine.tracing.concrete_function import ConcreteFunction
+from toolkit.engine.tracing.guarded import guarded_trace
+from toolkit.engine.tracing.recorder import Recorder
+
+__all__ = ["Function", "function", "functions_run_eagerly", "guarded_trace", "run_functions_eagerly"]
+
+_eagerly = False
+
+
+def run_functions_eagerly(run_eagerly: bool) -> None:
+    """Makes every `function` call its Python code directly, for debugging."""
+    global _eagerly
+    _eagerly = bool(run_eagerly)
+
+
+def functions_run_eagerly() -> bool:
+    return _eagerly
 
 
 class Function:
-    def __init__(self, python_function: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, python_function)
-        self.python_function = python_function
-        self._traces: dict[Any, Trace] = {}
+    """A Python function that runs as a graph. See `function`."""
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    python_function: Callable[..., Any]
+
+    def __init__(
+        self,
+        python_function: Callable[..., Any],
+        input_signature: Sequence[Any] | None = None,
+        autograph: bool = True,
+        reduce_retracing: bool = False,
+    ) -> None:
+        if not callable(python_function):
+            raise TypeError(f"`function` takes a callable, but got {python_function!r}. Pass options by keyword.")
+        functools.update_wrapper(self, python_function, updated=())
+        self.python_function, self.input_signature = python_function, _checked_signature(input_signature)
+        self.name: str = getattr(python_function, "__name__", type(python_function).__name__)
+        self._autograph, self._reduce_retracing = autograph, reduce_retracing
+        self._parameters = Parameters(python_function)
+        self._cache = TraceCache(self.name, self._parameters, autograph, reduce_retracing)
+        self._methods: dict[int, tuple[Any, dict[str, Any]]] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if state.recorder is not None:
+            return self._call_while_recording(args, kwargs)
+        if _eagerly:
             return self.python_function(*args, **kwargs)
-        leaves, structure = nest.take_apart((args, kwargs))
-        leaves = [ops.convert(x) if isinstance(x, (np.ndarray, np.generic)) else x for x in leaves]
-        described = [x.spec if isinstance(x, Tensor) else x for x in leaves]
-        key = structure, tuple((type(x), id(x) if isinstance(x, Variable) else x) for x in described)
-        if key not in self._traces or self._traces[key].is_stale:
-            args, kwargs = nest.assemble(structure, described)
-            self._traces[key] = trace(self.python_function, *args, **kwargs)
-        return self._traces[key].call_flat([x for x in leaves if isinstance(x, Tensor)])
+        trace, inputs = self._resolve(args, kwargs)
+        return trace.call_flat(inputs)
+
+    def _resolve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace, list[Tensor]]:
+        call = Call(*self._bind(args, kwargs))
+        specs = None if self.input_signature is None else self._declared_specs(call)
+        try:
+            return self._cache.find(self.python_function, call, specs).trace, call.inputs
+        except AttributeError:
+            for x in call.inputs:
+                if isinstance(x, Symbol):
+                    raise x.escaped() from None
+            raise
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        args, kwargs = self._parameters.bind(args, kwargs)
+        if self.input_signature is None:
+            return args, kwargs
+        declared = len(self.input_signature)
+        if len(args) < declared:
+            raise TypeError(f"{self.name}() got {len(args)} arguments, but its `input_signature` has {declared}.")
+        conformed = map(conform, args, self.input_signature, self._parameters.named(args, {}))
+        return (*conformed, *args[declared:]), kwargs
+
+    def _declared_specs(self, call: Call) -> list[Spec]:
+        declared = [spec for spec in nest.flatten(self.input_signature, True) if spec is not None]
+        return [*declared, *(x.spec for x in call.inputs[len(declared) :])]
+
+    def _call_while_recording(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        assert state.recorder is not None
+        args, kwargs = self._bind(args, kwargs)
+        if state.recorder is not state.graph:
+            with context.changed(autograph=state.autograph if self._autograph else None):
+                return self._inline(args, kwargs)
+
+        def attempt() -> Trace:
+            with Recorder() as recorder:
+                return Trace(recorder, self._inline(args, kwargs))
+
+        # In an explicit graph the call stays one node, so that all of its writes run, and in order.
+        return converting(attempt, self._autograph).call_flat(())
+
+    def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Runs the Python code as part of the trace that called it, with the conversions of a call of its own."""
+        if state.survey is not None:
+            state.survey.see_call(self.python_function, args, kwargs)
+        args = tuple(_converted(argument, (np.ndarray, np.generic)) for argument in args)
+        kwargs = {name: _converted(argument, (np.ndarray, np.generic)) for name, argument in kwargs.items()}
+        return _converted(self.python_function(*args, **kwargs), TENSOR_LIKE)
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
+        """The graph for arguments like these, which may be specs. It is traced if need be, and not run."""
+        if self.input_signature is not None:
+            args, kwargs = (*self.input_signature, *args[len(self.input_signature) :]), {}
+        with context.init_scope():
+            call = Call(*self._parameters.bind(args, kwargs), specs_are_inputs=True)
+            specs = [x if isinstance(x, Spec) else x.spec for x in call.inputs]
+            trace = self._cache.find(self.python_function, call, specs).trace
+        return ConcreteFunction(self.name, self._parameters, call, trace)
+
+    def experimental_get_tracing_count(self) -> int:
+        """How many times the function has been traced."""
+        return self._cache.tracing_count
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Any:
+        """How a call with these arguments would run: what is compiled, and what falls back on NumPy."""
+        from toolkit.engine import backends
+
+        trace, inputs = self._resolve(args, kwargs)
+        return backends.explain(trace.graph, [x.peek() for x in (*inputs, *trace.captured)])
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Function:
+        """As a method. Each instance has traces of its own, which go when it does."""
+        if instance is None:
+            return self
+        known = self._methods.get(id(instance)) or self._adopt(instance)
+        method = object.__new__(type(self))
+        method.__dict__.update(known[1])
+        method.python_function = MethodType(self.python_function, instance)
+        return method
+
+    def _adopt(self, instance: Any) -> tuple[Any, dict[str, Any]]:
+        bound = MethodType(self.python_function, instance)
+        attributes = vars(Function(bound, self.input_signature, self._autograph, self._reduce_retracing))
+        attributes.update(python_function=None, __wrapped__=_without_instance(self.python_function))
+        key, methods = id(instance), self._methods
+        try:
+            reference: Any = weakref.ref(instance, lambda _: methods.pop(key, None))
+        except TypeError:
+            reference = instance
+        return methods.setdefault(key, (reference, attributes))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts without traces, since they refer to the original's variables."""
+        if isinstance(self.python_function, MethodType) and isinstance(
+            getattr(type(self.python_function.__self__), self.name, None), Function
+        ):
+            return getattr, (self.python_function.__self__, self.name)
+        return Function, (self.python_function, self.input_signature, self._autograph, self._reduce_retracing)
+
+    def __repr__(self) -> str:
+        return f"<traced function {self.name}>"
 
 
-def function(func: Callable[..., Any]) -> Function:
-    return Function(func)
+def _without_instance(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Something with the signature of the bound method, for `inspect.signature`."""
+    return MethodType(method, object())
+
+
+def _converted(value: Any, kinds: tuple[type, ...]) -> Any:
+    leaves, structure = nest.take_apart(value)
+    converted = [ops.convert(leaf) if isinstance(leaf, kinds) else leaf for leaf in leaves]
+    return value if all(a is b for a, b in zip(leaves, converted)) else nest.assemble(structure, converted)
+
+
+def _checked_signature(signature: Sequence[Any] | None) -> tuple[Any, ...] | None:
+    if signature is None:
+        return None
+    leaves = nest.flatten(signature, expand_composites=True)
+    if not isinstance(signature, (list, tuple)) or not all(isinstance(leaf, Spec | None) for leaf in leaves):
+        raise TypeError(f"`input_signature` must be a list with a TensorSpec for each argument, but is {signature!r}.")
+    return tuple(signature)
+
+
+@overload
+def function(func: Callable[..., Any], input_signature: Sequence[Any] | None = None, **options: Any) -> Function: ...
+@overload
+def function(
+    func: None = None, input_signature: Sequence[Any] | None = None, **options: Any
+) -> Callable[[Callable[..., Any]], Function]: ...
+def function(  # type: ignore[misc]
+    func: Callable[..., Any] | None = None,
+    input_signature: Sequence[Any] | None = None,
+    autograph: bool = True,
+    jit_compile: bool | None = None,
+    reduce_retracing: bool = False,
+    experimental_relax_shapes: bool | None = None,
+    experimental_compile: bool | None = None,
+    experimental_autograph_options: Any = None,
+    experimental_follow_type_hints: bool | None = None,
+) -> Any:
+    """Compiles a function of tensors. It is traced once for each kind of arguments, and gives what eager code would.
+
+    Every graph is compiled, so `jit_compile` changes nothing.
+
+    >>> @function
+    ... def halve_until_small(x):
+    ...     while x > 1.0:
+    ...         x = x / 2
+    ...     return x
+    >>> float(halve_until_small(np.float32(12)))
+    0.75
+    """
+
+    def decorate(python_function: Callable[..., Any]) -> Function:
+        relax = reduce_retracing or bool(experimental_relax_shapes)
+        return Function(python_function, input_signature, autograph, relax)
+
+    return decorate if func is None else decorate(func)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolkit.engine import config
+from toolkit.engine.context import state
 from toolkit.engine.op import Effects, Op
 from toolkit.engine.tensor import Array, Symbol
 
@@ -25,10 +26,12 @@ class Origin(NamedTuple):
     file: str
     line: int
     backward: bool = False
+    forward: str = ""  # The op whose gradient this is part of.
 
     def __str__(self) -> str:
         within = f" in {'/'.join(self.scope)!r}" if self.scope else ""
-        return f"{'the gradient of ' if self.backward else ''}{self.file}:{self.line}{within}"
+        gradient = f"the gradient of {f'`{self.forward}` at ' if self.forward else ''}" if self.backward else ""
+        return f"{gradient}{self.file}:{self.line}{within}"
 
 
 @dataclass(eq=False, repr=False)
@@ -87,12 +90,27 @@ class Graph:
     @property
     def executable(self) -> Executable:
         """The graph as the configured backend runs it."""
+        if state.device is not None and _is_accelerator(state.device):
+            return self._accelerated
         if self._compiled[0] != config.revision:
-            from toolkit.engine.backends import load_backend
-
-            self._compiled = config.revision, load_backend(config.backend())(self)
+            used = (*self.effects.reads, *self.effects.writes)
+            accelerated = any(_is_accelerator(getattr(key, "device", ":CPU:")) for key in used)
+            self._compiled = config.revision, self._accelerated if accelerated else self._prepare(config.backend())
         executable: Executable = self._compiled[1]
         return executable
 
+    @cached_property
+    def _accelerated(self) -> Executable:
+        return self._prepare("xla")
+
+    def _prepare(self, backend: str) -> Executable:
+        from toolkit.engine.backends import load_backend
+
+        return load_backend(backend)(self)
+
     def run(self, inputs: Sequence[Array], repeat: int = 1) -> Sequence[Array]:
         return self.executable(inputs, repeat)
+
+
+def _is_accelerator(device: str) -> bool:
+    return ":CPU:" not in device

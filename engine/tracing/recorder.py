@@ -2,35 +2,25 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections.abc import Callable, Sequence
-from types import FrameType
 from typing import Any, Self
 
 from toolkit.engine import context
 from toolkit.engine.context import state
 from toolkit.engine.dispatch import apply_all
+from toolkit.engine.frames import user_frame
 from toolkit.engine.op import Op
 from toolkit.engine.shapes import Spec
 from toolkit.engine.tensor import Symbol, Tensor
 from toolkit.engine.tracing.graph import EffectOrder, Graph, Node, Origin
 from toolkit.engine.versioned import Versioned
 
-_USER_CODE_IN_PACKAGE = "toolkit.examples"
-
-
-def is_library_frame(frame: FrameType) -> bool:
-    module = frame.f_globals.get("__name__") or ""
-    ours = module.startswith("toolkit.") and not module.startswith(_USER_CODE_IN_PACKAGE)
-    return ours or module in ("contextlib", "functools")
-
 
 def current_origin() -> Origin:
-    frame = sys._getframe(1)
-    while frame.f_back and is_library_frame(frame):
-        frame = frame.f_back
-    return Origin(state.scope, os.fspath(frame.f_code.co_filename), frame.f_lineno)
+    frame = user_frame()
+    if state.survey is not None:
+        state.survey.see_frame(frame)
+    return Origin(state.scope, frame.f_code.co_filename, frame.f_lineno)
 
 
 class Recorder:
@@ -42,7 +32,7 @@ class Recorder:
         self.nodes: list[Node] = []
         # Tensors from outside that the ops use. Each becomes one more input, after the declared ones.
         self.captures: dict[Tensor, Symbol] = {}
-        self.used: dict[int, Versioned] = self.outer.used if self.outer else {}
+        self.used: dict[int, Versioned] = self.outer.used if self.outer and self.outer is not state.graph else {}
         self._sources: dict[Symbol, Tensor] = {}
         self._order = EffectOrder()
 
@@ -78,7 +68,7 @@ class Recorder:
             if isinstance(x, Symbol) and not self._is_within(x.graph):
                 raise TypeError(
                     f"{x!r} was made in another trace, branch or loop body, and does not exist here. "
-                    "Return it from there, or keep it in a Variable."
+                    "Return it from there, or keep it in a Variable, or in a TensorArray rather than a list."
                 )
             self.captures[x] = Symbol(x.spec, self)
             self._sources[self.captures[x]] = x
@@ -92,6 +82,8 @@ class Recorder:
         return self._sources.get(symbol)
 
     def note_use(self, owner: Versioned) -> None:
+        if id(owner) not in self.used and state.survey is not None:
+            state.survey.see_object(owner)
         self.used[id(owner)] = owner
 
     def finish(self, outputs: Sequence[Tensor]) -> Graph:

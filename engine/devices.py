@@ -1,0 +1,98 @@
+"""Devices: the logical CPUs, which share this process's memory, and the accelerators that XLA offers."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from toolkit.engine import context, ops
+from toolkit.engine.context import state
+from toolkit.engine.op import Op
+from toolkit.engine.tensor import Tensor, TensorLike
+
+_PREFIX = "/job:localhost/replica:0/task:0/device:"
+_NAME = re.compile(r"(?:/job:localhost)?(?:/replica:0)?(?:/task:0)?/?(?:(?:physical_)?device:)?([a-z_]+)(?::(\d+|\*))?")
+
+_logical_cpus = 1
+_logging = False
+
+
+class Device(NamedTuple):
+    name: str
+    device_type: str
+
+
+class DeviceNotFoundError(RuntimeError, ValueError):
+    """No device has the name that was asked for."""
+
+
+def set_logical_cpus(count: int) -> None:
+    global _logical_cpus
+    if count < 1:
+        raise ValueError(f"There must be at least one logical CPU, but {count} were asked for.")
+    _logical_cpus = count
+
+
+def _present(kind: str | None = None) -> list[tuple[str, int]]:
+    found = [("CPU", index) for index in range(_logical_cpus)]
+    if kind != "CPU":
+        from toolkit.engine.backends.xla.devices import accelerators
+
+        found += accelerators()
+    return [device for device in found if kind in (None, device[0])]
+
+
+def list_logical_devices(device_type: str | None = None) -> list[Device]:
+    """XLA's own view of the CPU is listed only when asked for by its type."""
+    present = _present(device_type and device_type.upper())
+    return [Device(f"/device:{kind}:{index}", kind) for kind, index in present if device_type or kind != "XLA_CPU"]
+
+
+def full_name(name: str | Device) -> str:
+    """The canonical name for "/cpu:1", "GPU", "device:CPU:2" and the like, if there is such a device."""
+    text = name.name if isinstance(name, Device) else name
+    match = _NAME.fullmatch(text.lower()) if isinstance(text, str) else None
+    if match is not None:
+        kind, index = match[1].upper(), int((match[2] or "0").replace("*", "0"))
+        if (kind, index) in _present(kind):
+            return f"{_PREFIX}{kind}:{index}"
+    listed = ", ".join(device.name for device in list_logical_devices())
+    raise DeviceNotFoundError(f"There is no device {text!r}. The devices here are {listed}.")
+
+
+@contextmanager
+def device(device_name: str | Device | None) -> Iterator[None]:
+    """Places the block's tensors and variables on a device. None stands for the default."""
+    with context.changed(device=full_name(device_name) if device_name else None), context.observing(_place):
+        yield
+
+
+def place(x: TensorLike, device_name: str | Device) -> Tensor:
+    """The same values on another device."""
+    with device(device_name):
+        return ops.identity(x)
+
+
+def _place(op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+    if state.device is not None:
+        for y in outputs:
+            y.device = state.device
+
+
+def set_log_device_placement(enabled: bool) -> None:
+    """Reports the device of each eager op on standard error."""
+    global _logging
+    if enabled != _logging:
+        (context.observers.append if enabled else context.observers.remove)(_log)
+    _logging = bool(enabled)
+
+
+def get_log_device_placement() -> bool:
+    return _logging
+
+
+def _log(op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+    print(f"Executing op {op.name} in device {state.device or Tensor.device}", file=sys.stderr)

@@ -1,0 +1,56 @@
+"""Telling the user's stack frames from the library's."""
+
+from __future__ import annotations
+
+import dis
+import sys
+import warnings
+from types import FrameType
+
+_USER_CODE_IN_PACKAGE = "toolkit.examples"
+_OPERATOR_MODULES = ("toolkit.engine.tensor", "toolkit.engine.variable", "toolkit.engine.tracing.iteration")
+
+
+def is_library_module(name: str | None) -> bool:
+    name = name or ""
+    ours = name.startswith("toolkit.") and not name.startswith(_USER_CODE_IN_PACKAGE)
+    return ours or name in ("contextlib", "functools")
+
+
+def is_library_frame(frame: FrameType) -> bool:
+    return is_library_module(frame.f_globals.get("__name__"))
+
+
+def user_frame() -> FrameType:
+    """The innermost frame that is not the library's."""
+    frame = sys._getframe(1)
+    while frame.f_back and is_library_frame(frame):
+        frame = frame.f_back
+    return frame
+
+
+def operator_user() -> FrameType | None:
+    """The frame that applied the running operator, such as `bool` or `len`, to a tensor, if it is the user's."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__") in _OPERATOR_MODULES:
+        frame = frame.f_back
+    return None if is_library_frame(frame) else frame
+
+
+def is_asked_by_user(frame: FrameType) -> bool:
+    """Whether the frame that reads a tensor's shape is the user's, or reads it on the user's behalf."""
+    if frame.f_code.co_name == "get_shape" and frame.f_back:
+        frame = frame.f_back
+    return not is_library_frame(frame)
+
+
+def is_starting_loop(frame: FrameType) -> bool:
+    """Whether the frame is about to go through a `for`, perhaps by way of `enumerate` or `zip`."""
+    ahead = (each.opname for each in dis.get_instructions(frame.f_code) if each.offset > frame.f_lasti)
+    return next((name for name in ahead if name not in ("CALL", "GET_ITER", "EXTENDED_ARG")), "") == "FOR_ITER"
+
+
+def warn_user(warning: Warning) -> None:
+    """Warns from the user's line."""
+    frame = user_frame()
+    warnings.warn_explicit(warning, type(warning), frame.f_code.co_filename, frame.f_lineno)

@@ -1,0 +1,89 @@
+"""A traced function for one signature."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from toolkit.engine import nest
+from toolkit.engine.autodiff.indexed_slices import IndexedSlices
+from toolkit.engine.shapes import Spec
+from toolkit.engine.tensor import Operand, Tensor
+from toolkit.engine.tracing.arguments import Call, Parameters, conform
+from toolkit.engine.tracing.concrete import Trace
+from toolkit.engine.tracing.graph import Graph
+from toolkit.engine.variable import Variable
+
+
+class ConcreteFunction:
+    """One graph, which never retraces. Arguments that were not tensors when it was traced may be left out."""
+
+    def __init__(self, name: str, parameters: Parameters, call: Call, trace: Trace) -> None:
+        self.name, self.trace = name, trace
+        specs: Any = (Spec(x.shape, x.dtype, getattr(x, "name", None)) for x in call.inputs)
+        self.structured_input_signature = call.with_inputs(specs)
+        self._parameters = parameters
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        wanted_args, wanted_kwargs = self.structured_input_signature
+        wanted, given = self._parameters.named(wanted_args, wanted_kwargs), self._parameters.named(args, kwargs)
+        if unknown := [name for name in given if name not in wanted]:
+            raise TypeError(f"{self.name}() was traced with arguments {list(wanted)}, but got {unknown[0]!r}.")
+        inputs: list[Tensor] = []
+        for name in [*list(wanted)[: len(wanted_args)], *sorted(wanted_kwargs)]:
+            if name in given:
+                inputs += Call((conform(given[name], wanted[name], name),), {}).inputs
+            elif any(isinstance(leaf, Spec) for leaf in nest.flatten(wanted[name], expand_composites=True)):
+                raise TypeError(f"{self.name}() is missing the argument {name!r}.")
+        return self.trace.call_flat(inputs)
+
+    @property
+    def graph(self) -> Graph:
+        return self.trace.graph
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return list(self.graph.inputs)
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return list(self.graph.outputs)
+
+    @property
+    def captured_inputs(self) -> list[Tensor]:
+        return list(self.trace.captured)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        used = dict.fromkeys([*self.graph.effects.reads, *self.graph.effects.writes])
+        return tuple(key for key in used if isinstance(key, Variable))
+
+    @property
+    def trainable_variables(self) -> tuple[Variable, ...]:
+        return tuple(variable for variable in self.variables if variable.trainable)
+
+    @property
+    def structured_outputs(self) -> Any:
+        return self.trace.structured_outputs
+
+    @property
+    def output_shapes(self) -> Any:
+        return self._of_outputs("shape")
+
+    @property
+    def output_dtypes(self) -> Any:
+        return self._of_outputs("dtype")
+
+    def _of_outputs(self, attribute: str) -> Any:
+        def describe(output: Any) -> Any:
+            output = output.values if isinstance(output, IndexedSlices) else output
+            return getattr(output, attribute) if isinstance(output, Operand) else None
+
+        return nest.map_structure(describe, self.structured_outputs)
+
+    def pretty_printed_signature(self) -> str:
+        arguments = self._parameters.named(*self.structured_input_signature)
+        results = nest.map_structure(lambda y: getattr(y, "spec", y), self.structured_outputs)
+        return f"{self.name}({', '.join(f'{name}={value!r}' for name, value in arguments.items())}) -> {results!r}"
+
+    def __repr__(self) -> str:
+        return f"<ConcreteFunction {self.pretty_printed_signature()}>"

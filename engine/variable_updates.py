@@ -1,0 +1,72 @@
+"""Assignments to parts of a variable, under TensorFlow's names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from toolkit.engine import ops
+from toolkit.engine.autodiff.indexed_slices import IndexedSlices
+from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.ops.indexing import flat_positions
+from toolkit.engine.tensor import Tensor, TensorLike
+from toolkit.engine.tracing.loops import scan
+
+if TYPE_CHECKING:
+    from toolkit.engine.variable import Variable
+
+_COMBINE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "mul": ops.multiply,
+    "div": lambda x, y: x // y if x.dtype.is_integer else x / y,
+    "max": ops.maximum,
+    "min": ops.minimum,
+}
+
+
+def _scattered(x: Tensor, indices: Tensor, rows: Tensor, how: str) -> Tensor:
+    if how in ("update", "add", "sub"):
+        return ops.scatter(x, indices, -rows if how == "sub" else rows, accumulate=how != "update")
+
+    def combine(result: Tensor, update: tuple[Tensor, Tensor]) -> tuple[Tensor, None]:
+        index, row = update
+        return ops.scatter(result, index, _COMBINE[how](ops.gather(result, index), row), accumulate=False), None
+
+    row_shape, flat = ops.dims(x)[1:], ops.reshape(indices, (-1,))
+    rows = ops.reshape(ops.broadcast_to(rows, (*ops.dims(indices), *row_shape)), (*ops.dims(flat), *row_shape))
+    result: Tensor = scan(combine, x, (flat, rows))[0]  # One by one, since an index may repeat.
+    return result
+
+
+def with_rows(x: Tensor, delta: IndexedSlices, how: str) -> Tensor:
+    if not isinstance(delta, IndexedSlices):
+        raise TypeError(f"`scatter_{how}` takes IndexedSlices(values, indices), but got {type(delta).__name__}.")
+    return _scattered(x, ops.convert(delta.indices), ops.convert(delta.values, x.dtype), how)
+
+
+def with_elements(x: Tensor, indices: TensorLike, updates: TensorLike, how: str) -> Tensor:
+    """The last axis of `indices` holds coordinates along the leading axes of `x`."""
+    places = ops.convert(indices)
+    depth = places.shape[-1] if places.ndim else None
+    if depth is None or not 1 <= depth <= x.ndim:
+        raise InvalidArgumentError(f"Indices of shape {places.shape} do not hold coordinates in shape {x.shape}.")
+    coordinates = [places[..., axis] for axis in range(depth)]
+    for coordinate, size in zip(coordinates, x.shape):
+        ops.check_indices(coordinate, size)
+    positions, total = flat_positions(coordinates, x.shape)
+    flat = ops.reshape(x, (total, *x.shape[depth:]))
+    return ops.reshape(_scattered(flat, positions, ops.convert(updates, x.dtype), how), x.shape)
+
+
+def with_slice(x: Tensor, key: Any, value: TensorLike) -> Tensor:
+    """`x` after `x[key] = value`."""
+    flat = ops.reshape(x, (-1,))
+    positions = ops.reshape(ops.iota(flat.shape[0]), x.shape)[key]
+    values = ops.broadcast_to(ops.convert(value, x.dtype), ops.dims(positions))
+    return ops.reshape(ops.scatter(flat, positions, values, accumulate=False, checked=False), x.shape)
+
+
+def slice_assigner(variable: Variable, key: Any) -> Callable[..., Any]:
+    def assign(value: TensorLike, name: str | None = None) -> Any:
+        return variable.update(lambda x: with_slice(x, key, value))
+
+    return assign
