@@ -1,0 +1,14 @@
+"""The XLA backend: each graph becomes one program, through JAX, for a CPU, GPU or TPU."""
+
+from toolkit.engine.compiler.segments import Segmented
+from toolkit.engine.tracing.graph import Executable, Graph
+
+
+def prepare(graph: Graph) -> Executable:
+    from toolkit.engine.backends.xla.devices import require_jax
+
+    require_jax()
+    from toolkit.engine.backends.xla.lowering import can_lower
+    from toolkit.engine.backends.xla.program import Program
+
+    return Segmented(graph, can_lower, Program)

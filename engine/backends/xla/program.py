@@ -1,0 +1,104 @@
+"""Running one lowered graph on a device, where its variables stay between calls."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from toolkit.engine.backends.reference import Interpreter
+from toolkit.engine.backends.xla.devices import device_for
+from toolkit.engine.backends.xla.lowering import Lowering, Values, variables_among
+from toolkit.engine.backends.xla.primitives import Value
+from toolkit.engine.context import state
+from toolkit.engine.op import WORLD
+from toolkit.engine.tensor import Array
+from toolkit.engine.tracing.graph import Graph
+from toolkit.engine.variable import Storage, write_lock
+
+
+class Program:
+    """A graph as one XLA program, which takes over the buffers of the variables that it writes.
+
+    A program cannot stop half way, so a run in which a check fails changes nothing. That run is then repeated on
+    NumPy, which makes the assignments before the check and raises the check's own error.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._written = variables_among(graph.effects.writes)
+        self._read = [v for v in variables_among(graph.effects.reads) if v not in set(self._written)]
+        self._has_checks = WORLD in graph.effects.writes
+        self._compiled = jax.jit(self._step, donate_argnums=0)
+
+    def _step(self, written: Values, read: Values, inputs: Values, failures: Value) -> tuple[Values, Values, Value]:
+        """Once a run has failed, those queued behind it change nothing either, and are counted with it."""
+        lowering = Lowering(dict(zip([*self._written, *self._read], [*written, *read])), failures == 0)
+        outputs = lowering.run(self._graph, inputs)
+        updated = [lowering.held[variable] for variable in self._written]
+        if self._has_checks:
+            updated = [jnp.where(lowering.passed, new, old) for new, old in zip(updated, written)]
+        return updated, outputs, failures + ~lowering.passed
+
+    def __call__(self, arrays: Sequence[Array], repeat: int = 1) -> Sequence[Array]:
+        while True:
+            outputs, failures = self._run(arrays, repeat)
+            if not (self._has_checks and (repeat := int(failures))):
+                return [np.array(y) for y in outputs]
+            results = Interpreter(self._graph.inputs, self._graph.nodes, self._graph.outputs)(arrays)
+            if not (repeat := repeat - 1):  # On NumPy the check held, by a difference in rounding.
+                return results
+
+    def _run(self, arrays: Sequence[Array], repeat: int) -> tuple[Values, Value]:
+        device = device_for([*self._written, *self._read])
+        with write_lock, jax.enable_x64(True), jax.default_device(device):
+            storages = [variable.storage for variable in self._written]
+            if state.journal is not None:
+                for storage in storages:
+                    storage.lend()  # The journal will want the value that is about to be overwritten.
+            read = [_resident(variable.storage, device) for variable in self._read]
+            inputs = [_input(array, device, repeat) for array in arrays]
+            latest: Any = deque([([_resident(s, device) for s in storages], (), _no_failures(device))], maxlen=1)
+            calls = ((latest[0][0], read, inputs, latest[0][2]) for _ in range(repeat))
+            try:
+                # Each result is stored without a return to Python, where Ctrl-C could drop the only live buffers.
+                latest.extend(itertools.starmap(self._compiled, calls))
+            finally:
+                for storage, value in zip(storages, latest[0][0]):
+                    storage.hold_on_device(value)
+        return latest[0][1], latest[0][2]
+
+
+def _resident(storage: Storage, device: Any) -> Value:
+    if storage.resident is None:
+        storage.resident = jax.device_put(storage.array.copy(), device)  # On a CPU, JAX may adopt what it is given.
+    elif storage.resident.device is not device:
+        storage.resident = jax.device_put(storage.resident, device)
+    return storage.resident
+
+
+_zeros: dict[Any, Value] = {}
+_kept: dict[tuple[int, Any], Value] = {}
+_SMALLEST_KEPT = 1 << 16  # Bytes. A smaller array is sent in the time that keeping it would take.
+
+
+def _no_failures(device: Any) -> Value:
+    if device not in _zeros:
+        _zeros[device] = jax.device_put(np.int32(0), device)
+    return _zeros[device]
+
+
+def _input(array: Array, device: Any, repeat: int) -> Value:
+    """A read-only array, such as the data of a `fit`, is sent once and stays for as long as the array lives."""
+    if array.flags.writeable or array.nbytes < _SMALLEST_KEPT:
+        return array if repeat == 1 else jax.device_put(array, device)
+    if (key := (id(array), device)) not in _kept:
+        _kept[key] = jax.device_put(array.copy(), device)  # Were JAX to adopt the array itself, it would never die.
+        weakref.finalize(array, _kept.pop, key, None)
+    return _kept[key]

@@ -1,0 +1,79 @@
+"""Checking losses against a baseline file, with or without pytest."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import backends
+from toolkit.testing import circumstances, report
+from toolkit.testing.baseline import Baseline
+from toolkit.testing.recorder import StepLosses
+
+
+def check_losses(
+    losses: Any,
+    path: str | os.PathLike[str],
+    *,
+    rtol: float = 0.0,
+    atol: float = 0.0,
+    model: Any = None,
+    data: Any = None,
+    update: bool = False,
+) -> None:
+    """Raises AssertionError unless `losses` match the baseline at `path`; with `update`, records them there instead.
+
+    `losses` is a History, a `StepLosses`, a dict of numbers or of sequences, or one sequence. The match is exact
+    unless a tolerance is given. `model` (by default the History's) and `data` (a nest of arrays) are described in
+    the baseline, so that a failure can say which of them changed.
+    """
+    __tracebackhide__ = True
+    run = observe(losses, model, data, {})
+    if update:
+        run.write(Path(path))
+    elif problem := compare(run, Path(path), rtol, atol, "call `check_losses` with `update=True`"):
+        raise AssertionError(problem)
+
+
+def observe(losses: Any, model: Any, data: Any, known: Mapping[str, str]) -> Baseline:
+    """This run as a baseline. `known` describes what was seen earlier, before training changed it."""
+    found = {}
+    if (model := getattr(losses, "model", None) if model is None else model) is not None and "model" not in known:
+        found = circumstances.describe_model(model)
+    if data is not None:
+        found["data"] = circumstances.describe_data(data)
+    by_epoch = hasattr(losses, "history") and not isinstance(losses, StepLosses)
+    described = {**known, **found, **circumstances.describe_environment()}
+    return Baseline("epoch" if by_epoch else "step", _series(losses), described, backends.NUMERICS)
+
+
+def compare(run: Baseline, path: Path, rtol: float, atol: float, how_to_record: str) -> str | None:
+    """What is wrong, or None."""
+    if not (rtol >= 0 and atol >= 0):
+        raise ValueError(f"`rtol` and `atol` must be 0 or more, but are {rtol} and {atol}.")
+    if not path.exists():
+        return f"There is no loss baseline at {path}. To record it, {how_to_record}, and commit the file."
+    if found := report.differences(Baseline.read(path), run, rtol, atol):
+        return f"The losses differ from {path}.\n\n{found}\n\nIf the change is intended, {how_to_record}."
+    return None
+
+
+def _series(losses: Any) -> dict[str, list[float]]:
+    named = getattr(losses, "history", losses)
+    series: dict[str, list[float]] = {}
+    for name, values in named.items() if isinstance(named, Mapping) else [("loss", named)]:
+        try:
+            array = np.atleast_1d(np.asarray(values)).astype(np.float64, casting="same_kind")
+        except (TypeError, ValueError):
+            raise TypeError(
+                f"Losses are a History, a dict or a sequence of numbers, but {name!r} is {values!r:.80}."
+            ) from None
+        for index in np.ndindex(array.shape[1:]):  # A metric such as the F1 score has one value per class.
+            series[f"{name}{list(index) or ''}"] = array[:, *index].tolist()
+    if not any(series.values()):
+        raise ValueError("There are no losses to check. Train for at least one step, and pass what `fit` returns.")
+    return series
