@@ -22,6 +22,7 @@ class Callback:
     # Class attributes, so that a subclass works even if it never calls this `__init__`.
     params: dict[str, Any] = None  # type: ignore[assignment]
     _model: Any = None
+    _runs_last = False
 
     def __init__(self) -> None:
         pass
@@ -50,6 +51,9 @@ class Callback:
 
     def set_state(self, state: dict[str, Any]) -> None:
         """Takes back what `get_state` gave. A resumed run calls this after `on_train_begin`."""
+
+    def clean_up(self) -> None:
+        """Runs when `fit`, `evaluate` or `predict` is over, however it ended. The place to close files."""
 
     def on_train_begin(self, logs: Logs | None = None) -> None: ...
 

@@ -1,0 +1,82 @@
+"""Resuming a run that was killed."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from pathlib import Path
+
+from toolkit.callbacks.callback import Callback, Logs, Stage
+from toolkit.callbacks.periodic import StepCounter
+from toolkit.engine.errors import DataLossError
+
+
+class BackupAndRestore(Callback):
+    """Backs the run up after each epoch, or every `save_freq` steps, and resumes from there when started again.
+
+    The resumed run ends on the same bits as one that never stopped. `double_checkpoint` also keeps the backup before
+    the last, to use if the last is damaged. A run that finishes deletes its backup, unless `delete_checkpoint=False`.
+    """
+
+    _runs_last = True  # A backup must hold what the other callbacks did at this point, whatever their order.
+
+    def __init__(
+        self,
+        backup_dir: str | os.PathLike[str],
+        save_freq: str | int = "epoch",
+        double_checkpoint: bool = False,
+        delete_checkpoint: bool = True,
+    ) -> None:
+        if not backup_dir:
+            raise ValueError("`backup_dir` is empty. Name a folder that no other run uses.")
+        self.backup_dir, self.save_freq = os.fspath(backup_dir), save_freq
+        self.double_checkpoint, self.delete_checkpoint = double_checkpoint, delete_checkpoint
+        self._steps = StepCounter(save_freq)
+        self._latest, self._previous = Path(backup_dir, "latest.npz"), Path(backup_dir, "previous.npz")
+
+    def next_step_needed(self, stage: Stage, done: int) -> int | None:
+        return self._steps.next_step_needed(done)
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self._steps.since_last = 0
+        os.makedirs(self.backup_dir, exist_ok=True)
+        for source in self.model._sources_that_cannot_rewind():
+            warnings.warn(
+                f"{source} cannot be rewound, so a resumed run restores everything but the position in the data, and "
+                "will not match an unbroken one. For an exact resume use arrays, a Dataset or a PyDataset.",
+                stacklevel=2,
+            )
+        found = [path for path in (self._latest, self._previous) if path.exists()]
+        for path in found:
+            try:
+                self.model._restore_backup(path)
+                return
+            except DataLossError as error:
+                if path == found[-1]:
+                    raise
+                warnings.warn(f"{error} Resuming from the backup before it.", stacklevel=2)
+                path.unlink()
+
+    def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        self._steps.begin(batch)
+
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        if self._steps.end(batch):
+            self._save()
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        if self._steps.period is None:
+            self._save()
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        if self.delete_checkpoint and not self.model._run_diverged():
+            for path in (self._latest.with_suffix(".partial"), self._previous, self._latest):
+                path.unlink(missing_ok=True)
+            if not os.listdir(self.backup_dir):
+                os.rmdir(self.backup_dir)
+
+    def _save(self) -> None:
+        if not self.model._run_diverged():
+            if self.double_checkpoint and self._latest.exists():
+                self._latest.replace(self._previous)
+            self.model._save_backup(self._latest)

@@ -1,0 +1,143 @@
+"""Several callbacks, called as one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from toolkit.callbacks.callback import Callback, Logs, Stage, batch_hooks, needs_every_step
+from toolkit.callbacks.history import History
+from toolkit.callbacks.progbar import ProgbarLogger
+from toolkit.engine import nest
+
+
+class CallbackList(Callback):
+    """Passes each hook on to its callbacks in turn. A custom training loop can use it to drive them."""
+
+    def __init__(
+        self,
+        callbacks: Any = None,
+        add_history: bool = False,
+        add_progbar: bool = False,
+        model: Any = None,
+        **params: Any,
+    ) -> None:
+        self.callbacks: list[Callback] = []
+        self._watchers: dict[Stage, list[tuple[Callback, bool]]] = {}
+        for callback in [] if callbacks is None else nest.flatten(callbacks):
+            self.append(callback)
+        if add_history and not self.find(History):
+            self.append(History())
+        if add_progbar and not self.find(ProgbarLogger):
+            self.append(ProgbarLogger())
+        if model is not None:
+            self.set_model(model)
+        if params:
+            self.set_params(params)
+
+    def append(self, callback: Callback) -> None:
+        if not isinstance(callback, Callback):
+            fix = f" Create one: `{callback.__name__}(...)`." if isinstance(callback, type) else ""
+            raise TypeError(f"`callbacks` takes instances of Callback, but got {callback!r}.{fix}")
+        self.callbacks += callback.callbacks if type(callback) is CallbackList else [callback]
+        self.callbacks.sort(key=lambda each: each._runs_last)
+        self._watchers.clear()
+
+    def find(self, kind: type[Callback]) -> list[Any]:
+        return [callback for callback in self.callbacks if isinstance(callback, kind)]
+
+    def watchers(self, stage: Stage) -> list[tuple[Callback, bool]]:
+        """The callbacks that have batch hooks for a stage, and whether each needs every step."""
+        if stage not in self._watchers:
+            self._watchers[stage] = [
+                (callback, needs_every_step(callback, stage))
+                for callback in self.callbacks
+                if any(_overrides(callback, hook) for hook in batch_hooks(stage))
+            ]
+        return self._watchers[stage]
+
+    def next_step_needed(self, stage: Stage, done: int) -> int | None:
+        steps = [done + 1 if always else each.next_step_needed(stage, done) for each, always in self.watchers(stage)]
+        return min((max(step, done + 1) for step in steps if step is not None), default=None)
+
+    def get_state(self) -> dict[str, Any]:
+        return {name: state for name, callback in self._by_name().items() if (state := callback.get_state())}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        for name, callback in self._by_name().items():
+            if name in state:
+                callback.set_state(state[name])
+
+    def _by_name(self) -> dict[str, Callback]:
+        """Names that hold when a restarted script adds or drops a callback of another class."""
+        kinds = [type(callback).__name__ for callback in self.callbacks]
+        return {f"{kind} {kinds[:place].count(kind)}": self.callbacks[place] for place, kind in enumerate(kinds)}
+
+    def set_model(self, model: Any) -> None:
+        super().set_model(model)
+        self._each("set_model", model)
+
+    def set_params(self, params: dict[str, Any]) -> None:
+        super().set_params(params)
+        self._each("set_params", params)
+
+    def clean_up(self) -> None:
+        self._each("clean_up")
+
+    def _each(self, hook: str, *args: Any) -> None:
+        for callback in self.callbacks:
+            getattr(callback, hook)(*args)
+
+    def _each_watcher(self, stage: Stage, edge: str, batch: int, logs: Logs | None) -> None:
+        logs = _or_empty(logs)
+        for callback, _ in self.watchers(stage):
+            getattr(callback, f"on_{stage}_batch_{edge}")(batch, logs)
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self._each("on_train_begin", _or_empty(logs))
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        self._each("on_train_end", _or_empty(logs))
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        self._each("on_epoch_begin", epoch, _or_empty(logs))
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        self._each("on_epoch_end", epoch, _or_empty(logs))
+
+    def on_test_begin(self, logs: Logs | None = None) -> None:
+        self._each("on_test_begin", _or_empty(logs))
+
+    def on_test_end(self, logs: Logs | None = None) -> None:
+        self._each("on_test_end", _or_empty(logs))
+
+    def on_predict_begin(self, logs: Logs | None = None) -> None:
+        self._each("on_predict_begin", _or_empty(logs))
+
+    def on_predict_end(self, logs: Logs | None = None) -> None:
+        self._each("on_predict_end", _or_empty(logs))
+
+    def on_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        self._each_watcher("train", "begin", batch, logs)
+
+    def on_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        self._each_watcher("train", "end", batch, logs)
+
+    def on_test_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        self._each_watcher("test", "begin", batch, logs)
+
+    def on_test_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        self._each_watcher("test", "end", batch, logs)
+
+    def on_predict_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        self._each_watcher("predict", "begin", batch, logs)
+
+    def on_predict_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        self._each_watcher("predict", "end", batch, logs)
+
+
+def _or_empty(logs: Logs | None) -> Logs:
+    return {} if logs is None else logs
+
+
+def _overrides(callback: Callback, hook: str) -> bool:
+    return hook in vars(callback) or getattr(type(callback), hook) is not getattr(Callback, hook)

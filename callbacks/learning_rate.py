@@ -1,0 +1,87 @@
+"""Callbacks that change the learning rate between epochs."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from toolkit.callbacks.callback import Callback, Logs
+from toolkit.callbacks.monitor import MonitorCallback
+
+
+class LearningRateScheduler(Callback):
+    """Begins each epoch by setting the rate to `schedule(epoch, rate)`, or `schedule(epoch)`."""
+
+    def __init__(self, schedule: Callable[..., Any], verbose: int = 0) -> None:
+        self.schedule, self.verbose = schedule, verbose
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        arguments: tuple[Any, ...] = epoch, float(self.model.optimizer.learning_rate)
+        try:
+            inspect.signature(self.schedule).bind(*arguments)
+        except TypeError:
+            arguments = (epoch,)
+        rate = self.schedule(*arguments)
+        if rate is None or isinstance(rate, str) or np.ndim(rate) or not math.isfinite(float(rate)):
+            raise ValueError(f"The schedule must return a finite number, but gave {rate!r} for epoch {epoch}.")
+        self.model.optimizer.learning_rate = float(rate)
+        if self.verbose:
+            print(f"\nEpoch {epoch + 1}: the learning rate is {float(rate):g}.")
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        if logs is not None:
+            logs["learning_rate"] = float(self.model.optimizer.learning_rate)
+
+
+class ReduceLROnPlateau(MonitorCallback):
+    """Multiplies the rate by `factor` after `patience` epochs without improvement, then rests for `cooldown` epochs."""
+
+    def __init__(
+        self,
+        monitor: str = "val_loss",
+        factor: float = 0.1,
+        patience: int = 10,
+        verbose: int = 0,
+        mode: str = "auto",
+        min_delta: float = 1e-4,
+        cooldown: int = 0,
+        min_lr: float = 0.0,
+    ) -> None:
+        super().__init__(monitor, mode, min_delta)
+        if not 0 <= factor < 1:
+            raise ValueError(f"`factor` must be at least 0 and below 1, but is {factor}.")
+        self.factor, self.patience, self.verbose = factor, patience, verbose
+        self.cooldown, self.min_lr = cooldown, min_lr
+        self.wait = self.cooldown_counter = 0
+
+    def in_cooldown(self) -> bool:
+        return self.cooldown_counter > 0
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self.best, self.wait, self.cooldown_counter = None, 0, 0
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        logs = {} if logs is None else logs
+        rate = logs["learning_rate"] = float(self.model.optimizer.learning_rate)
+        if (value := self.get_monitor_value(logs)) is None:
+            return
+        self.cooldown_counter = max(self.cooldown_counter - 1, 0)
+        if self._is_improvement(value, self.best):
+            self.best, self.wait = value, 0
+        elif not self.in_cooldown():
+            self.wait += 1
+            if self.wait >= self.patience and rate > np.float32(self.min_lr):
+                self._reduce(epoch, max(rate * self.factor, self.min_lr))
+
+    def _reduce(self, epoch: int, rate: float) -> None:
+        self.model.optimizer.learning_rate = rate
+        self.wait, self.cooldown_counter = 0, self.cooldown
+        if self.verbose:
+            print(f"\nEpoch {epoch + 1}: {self.monitor} has levelled off, so the learning rate drops to {rate:g}.")
+
+    def get_state(self) -> dict[str, Any]:
+        return {"best": self.best, "wait": self.wait, "cooldown_counter": self.cooldown_counter}

@@ -1,0 +1,87 @@
+"""Saving the model as it trains."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from toolkit.callbacks.callback import Logs, Stage
+from toolkit.callbacks.monitor import MonitorCallback
+from toolkit.callbacks.periodic import StepCounter
+
+
+class ModelCheckpoint(MonitorCallback):
+    """Saves after each epoch, or every `save_freq` steps; with `save_best_only`, only when `monitor` improves.
+
+    `filepath` may hold fields for `epoch`, `batch` and any log entry, as in "{epoch:02d}-{val_loss:.2f}.keras".
+    """
+
+    def __init__(
+        self,
+        filepath: str | os.PathLike[str],
+        monitor: str = "val_loss",
+        verbose: int = 0,
+        save_best_only: bool = False,
+        save_weights_only: bool = False,
+        mode: str = "auto",
+        save_freq: str | int = "epoch",
+        initial_value_threshold: float | None = None,
+    ) -> None:
+        super().__init__(monitor, mode, best=initial_value_threshold)
+        self.filepath, self.verbose, self.save_freq = os.fspath(filepath), verbose, save_freq
+        self.save_best_only, self.save_weights_only = save_best_only, save_weights_only
+        self._steps = StepCounter(save_freq)
+        self._epoch = 0
+        endings = (".weights.h5",) if save_weights_only else (".keras", ".h5")
+        if not self.filepath.endswith(endings):
+            raise ValueError(
+                f"With `save_weights_only={save_weights_only}`, `filepath` must end in {' or '.join(endings)}, "
+                f"but is {self.filepath!r}."
+            )
+
+    def next_step_needed(self, stage: Stage, done: int) -> int | None:
+        return self._steps.next_step_needed(done)
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        self._epoch = epoch
+
+    def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        self._steps.begin(batch)
+
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        if self._steps.end(batch):
+            self._save_if_wanted({"batch": batch + 1, **(logs or {}), "epoch": self._epoch + 1})
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        if self._steps.period is None:
+            self._save_if_wanted({**(logs or {}), "epoch": epoch + 1})
+
+    def _save_if_wanted(self, fields: Logs) -> None:
+        if not self.save_best_only:
+            self._report(fields, f"saved {self._save(fields)}")
+        elif (value := self.get_monitor_value(fields)) is None:
+            return
+        elif self._is_improvement(value, self.best):
+            self._report(fields, f"{self.monitor} improved to {value:.5f}; saved {self._save(fields)}")
+            self.best = value
+        else:
+            self._report(fields, f"{self.monitor} did not improve on {self.best}")
+
+    def _save(self, fields: Logs) -> str:
+        try:
+            path = self.filepath.format(**fields)
+        except (KeyError, IndexError) as error:
+            raise KeyError(f"{self.filepath!r} has the field {error}, but there are only {sorted(fields)}.") from None
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        (self.model.save_weights if self.save_weights_only else self.model.save)(path, overwrite=True)
+        return path
+
+    def _report(self, fields: Logs, news: str) -> None:
+        if self.verbose:
+            print(f"\nEpoch {fields['epoch']}: {news}")
+
+    def get_state(self) -> dict[str, Any]:
+        return {"best": self.best, "steps": self._steps.since_last}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.best, self._steps.since_last = state["best"], state["steps"]

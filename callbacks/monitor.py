@@ -1,0 +1,73 @@
+"""What the callbacks that watch one metric have in common."""
+
+from __future__ import annotations
+
+import math
+import re
+import warnings
+from typing import Any
+
+from toolkit.callbacks.callback import Callback, Logs
+
+_WORDS = {
+    "min": "loss error mse mae rmse mape msle crossentropy hinge divergence kld poisson logcosh cosh huber false",
+    "max": "acc accuracy auc precision recall iou f1 f1score fbeta r2 similarity sensitivity specificity correlation true",
+}
+
+
+class MonitorCallback(Callback):
+    """Keeps the best value so far of the log entry `monitor`. `mode` is "min", "max", or "auto" to go by the metric."""
+
+    def __init__(self, monitor: str, mode: str, min_delta: float = 0, best: float | None = None) -> None:
+        if mode not in ("auto", "min", "max"):
+            raise ValueError(f"`mode` must be 'auto', 'min' or 'max', but is {mode!r}.")
+        self.monitor, self.mode, self.min_delta, self.best = monitor, mode, abs(min_delta), best
+
+    def get_monitor_value(self, logs: Logs | None) -> float | None:
+        value = (logs or {}).get(self.monitor)
+        if value is None:
+            warnings.warn(
+                f"{type(self).__name__} monitors {self.monitor!r}, but the logs have only {sorted(logs or {})}. "
+                "It does nothing this time.",
+                stacklevel=2,
+            )
+            return None
+        try:
+            return float(value)
+        except TypeError:
+            raise ValueError(f"{type(self).__name__} needs {self.monitor!r} to be one number, not {value!r}.") from None
+
+    def _is_improvement(self, value: float, reference: float | None) -> bool:
+        """Whether `value` beats `reference` by more than `min_delta`. NaN beats nothing."""
+        if self._direction() == "min":
+            return value + self.min_delta < (math.inf if reference is None else reference)
+        return value - self.min_delta > (-math.inf if reference is None else reference)
+
+    def _direction(self) -> str:
+        if self.mode != "auto":
+            return self.mode
+        name = self.monitor.removeprefix("val_")
+        metric = self.model._metrics_by_log_name().get(name) if hasattr(self.model, "_metrics_by_log_name") else None
+        declared = {"down": "min", "up": "max"}.get(getattr(metric, "_direction", None) or "")
+        if found := declared or _direction_of(type(metric).__name__) or _direction_of(name):
+            return found
+        raise ValueError(
+            f"{type(self).__name__} cannot tell whether {self.monitor!r} should rise or fall. "
+            "Pass `mode='max'` or `mode='min'`."
+        )
+
+    def get_state(self) -> dict[str, Any]:
+        return {"best": self.best}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+
+def _direction_of(name: str) -> str | None:
+    """Goes by the last telling word, so that "accuracy_head_loss" falls and "false_alarm_auc" rises."""
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])", " ", name).lower()
+    for word in reversed(re.findall("[a-z0-9]+", spaced)):
+        for direction, words in _WORDS.items():
+            if word in words.split():
+                return direction
+    return None

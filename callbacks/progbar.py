@@ -1,0 +1,206 @@
+"""Progress: a bar that redraws itself on a terminal, and plain lines anywhere else."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from toolkit.callbacks.callback import Callback, Logs, Stage
+
+_SECONDS_BETWEEN_PLAIN_LINES = 30
+
+
+class Progbar:
+    """Shows how many of `target` units are done (None if the total is unknown), with running means of some values.
+
+    `verbose` is 0 for silence, 1 for a bar and 2 for one line at the end. `stateful_metrics` are shown as last
+    given, not averaged; if `stateless_metrics` are named, only they are averaged.
+    """
+
+    def __init__(
+        self,
+        target: int | None,
+        width: int = 20,
+        verbose: int = 1,
+        interval: float = 0.05,
+        stateful_metrics: Iterable[str] | None = None,
+        stateless_metrics: Iterable[str] | None = None,
+        unit_name: str = "step",
+    ) -> None:
+        self.target, self.width, self.verbose, self.interval = target, width, verbose, interval
+        self.unit_name = unit_name
+        self.stateful_metrics = set(stateful_metrics or ())
+        self.stateless_metrics = None if stateless_metrics is None else set(stateless_metrics)
+        self._live = verbose == 1 and _can_redraw()
+        self._values: dict[str, Any] = {}
+        self._weights: dict[str, int] = {}
+        self._done = self._drawn_width = 0
+        self._started = self._shown = time.monotonic()
+        self._first: tuple[int, float] | None = None  # The first update includes compilation, so rates start after it.
+        self._console: Any = None
+
+    def add(self, n: int, values: Iterable[tuple[str, Any]] | None = None) -> None:
+        """Counts `n` more units as done."""
+        self.update(self._done + n, values)
+
+    def update(
+        self, current: int, values: Iterable[tuple[str, Any]] | None = None, finalize: bool | None = None
+    ) -> None:
+        """Sets how many units are done. The line ends when `target` is reached, unless `finalize` says otherwise."""
+        for name, value in values or ():
+            self._absorb(name, value, max(current - self._done, 1))
+        now, self._done = time.monotonic(), current
+        self._first = self._first or (current, now)
+        if finalize is None:
+            finalize = self.target is not None and current >= self.target
+        due = self.verbose == 1 and now - self._shown >= (self.interval if self._live else _SECONDS_BETWEEN_PLAIN_LINES)
+        if due or (finalize and self.verbose):
+            self._shown = now
+            (self._draw if self._live else self._print)(self._details(now, finalize), finalize)
+
+    def _absorb(self, name: str, value: Any, weight: int) -> None:
+        averaged = self.stateless_metrics is None or name in self.stateless_metrics
+        if averaged and name not in self.stateful_metrics and not isinstance(value, str):
+            total = self._weights[name] = self._weights.get(name, 0) + weight
+            value = (self._values.get(name, 0) * (total - weight) + float(np.mean(np.asarray(value))) * weight) / total
+        self._values[name] = value
+
+    def _count(self) -> str:
+        return f"{self._done}/Unknown" if self.target is None else f"{self._done:{len(str(self.target))}}/{self.target}"
+
+    def _details(self, now: float, final: bool) -> list[str]:
+        done, since = self._first if self._first and self._first[0] < self._done else (0, self._started)
+        each = (now - since) / max(self._done - done, 1)
+        seconds = now - self._started if final or self.target is None else each * max(self.target - self._done, 0)
+        values = [f"{name}: {_format(value)}" for name, value in self._values.items()]
+        return [_clock(seconds), f"{_duration(each)}/{self.unit_name}", *values]
+
+    def _print(self, details: list[str], final: bool) -> None:
+        print(" - ".join([self._count(), *details]), flush=True)
+
+    def _draw(self, details: list[str], final: bool) -> None:
+        from rich.console import Console
+        from rich.text import Text
+
+        self._console = self._console or Console(force_terminal=True, force_jupyter=False, highlight=False)
+        line = Text(self._count(), end="")
+        if self.target:
+            stroke = "-" if self._console.options.ascii_only else "━"
+            filled = min(self.width * self._done // self.target, self.width)
+            line.append(" " + stroke * filled, "green").append(stroke * (self.width - filled), "bright_black")
+        line.append(f" {details[0]} " + " - ".join(details[1:]))
+        if not final and sys.stdout.isatty():  # A line that wrapped could not be drawn over.
+            line.truncate(self._console.width - 1, overflow="crop")
+        line.pad_right(max(self._drawn_width - line.cell_len, 0))
+        self._drawn_width = 0 if final else line.cell_len
+        with self._console.capture() as captured:
+            self._console.print(line, end="", soft_wrap=True)
+        print("\r" + captured.get(), end="\n" if final else "", flush=True)
+
+    def end_line(self) -> None:
+        """Leaves an unfinished bar, so that what is printed next starts on its own line."""
+        if self._drawn_width:
+            self._drawn_width = 0
+            print(flush=True)
+
+
+def _can_redraw() -> bool:
+    is_terminal = getattr(sys.stdout, "isatty", bool)()
+    return bool(is_terminal) or type(sys.stdout).__module__.startswith("ipykernel")
+
+
+def _format(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    try:
+        number = float(np.mean(np.asarray(value)))
+    except (TypeError, ValueError):
+        return str(value)
+    return f"{number:.4f}" if abs(number) > 1e-3 else f"{number:.4e}"
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+    return f"{minutes}:{rest:02}" if minutes else f"{rest}s"
+
+
+def _duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
+    return f"{seconds * scale:.0f}{unit}"
+
+
+class ProgbarLogger(Callback):
+    """Shows the progress of `fit`, `evaluate` and `predict`, which add it themselves unless `verbose=0`."""
+
+    _bar: Progbar | None = None
+    _fitting = False
+    _done = 0
+
+    def next_step_needed(self, stage: Stage, done: int) -> None:
+        """The loop comes back several times a second by itself, which is enough."""
+
+    def _begin(self) -> None:
+        verbose = self.params.get("verbose", 1)
+        self._bar = Progbar(self.params.get("steps"), verbose=1 if verbose == "auto" else verbose, stateless_metrics=())
+        self._done = 0
+
+    def _advance(self, batch: int, logs: Logs | None) -> None:
+        if self._bar:
+            self._done = batch + 1
+            self._bar.update(self._done, (logs or {}).items(), finalize=False)
+
+    def _end(self, logs: Logs | None) -> None:
+        if self._bar:
+            self._bar.target = self._bar.target or self._done
+            self._bar.update(self._done, (logs or {}).items(), finalize=True)
+            self._bar = None
+
+    def clean_up(self) -> None:
+        if self._bar:
+            self._bar.end_line()
+        self._bar, self._fitting = None, False
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self._fitting = True
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        self.clean_up()
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        if self.params.get("verbose", 1) and self.params.get("epochs", 1) > 1:
+            print(f"Epoch {epoch + 1}/{self.params['epochs']}", flush=True)
+        self._begin()
+
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        self._advance(batch, logs)
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        self._done = self._done or getattr(self.model, "steps_in_epoch", 0)
+        self._end(logs)
+
+    def on_test_begin(self, logs: Logs | None = None) -> None:
+        if not self._fitting:
+            self._begin()
+
+    def on_test_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        if not self._fitting:
+            self._advance(batch, logs)
+
+    def on_test_end(self, logs: Logs | None = None) -> None:
+        if not self._fitting:
+            self._end(logs)
+
+    def on_predict_begin(self, logs: Logs | None = None) -> None:
+        self._begin()
+
+    def on_predict_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        self._advance(batch, None)
+
+    def on_predict_end(self, logs: Logs | None = None) -> None:
+        self._end(None)

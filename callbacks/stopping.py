@@ -1,0 +1,82 @@
+"""Callbacks that end a run early."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from toolkit.callbacks.callback import Callback, Logs, Stage
+from toolkit.callbacks.monitor import MonitorCallback
+
+
+class EarlyStopping(MonitorCallback):
+    """Stops once `monitor` has gone `patience` epochs without improving by `min_delta` and beating `baseline`."""
+
+    def __init__(
+        self,
+        monitor: str = "val_loss",
+        min_delta: float = 0,
+        patience: int = 0,
+        verbose: int = 0,
+        mode: str = "auto",
+        baseline: float | None = None,
+        restore_best_weights: bool = False,
+        start_from_epoch: int = 0,
+    ) -> None:
+        super().__init__(monitor, mode, min_delta)
+        self.patience, self.verbose, self.baseline = patience, verbose, baseline
+        self.restore_best_weights, self.start_from_epoch = restore_best_weights, start_from_epoch
+        self._reset()
+
+    def _reset(self) -> None:
+        self.best = None
+        self.best_weights: list[Any] | None = None
+        self.wait = self.stopped_epoch = self.best_epoch = 0
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self._reset()
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        value = self.get_monitor_value(logs)
+        if value is None or epoch < self.start_from_epoch:
+            return
+        improved = self._is_improvement(value, self.best)
+        if improved or (self.restore_best_weights and self.best_weights is None):
+            self.best_epoch = epoch
+            self.best_weights = self.model.get_weights() if self.restore_best_weights else None
+        self.wait = 0 if improved and self._is_improvement(value, self.baseline) else self.wait + 1
+        if improved:
+            self.best = value
+        elif self.wait >= self.patience and epoch > 0:
+            self.stopped_epoch = epoch
+            self.model.stop_training = True
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        if self.verbose and self.stopped_epoch:
+            print(f"Epoch {self.stopped_epoch + 1}: early stopping")
+        if self.best_weights is not None:
+            if self.verbose:
+                print(f"Going back to the weights of epoch {self.best_epoch + 1}, the best one.")
+            self.model.set_weights(self.best_weights)
+
+    def get_state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("best", "best_weights", "best_epoch", "wait", "stopped_epoch")}
+
+
+class TerminateOnNaN(Callback):
+    """Ends the run quietly when the loss is not finite, or with a RuntimeError if `raise_error`."""
+
+    def __init__(self, raise_error: bool = False) -> None:
+        self.raise_error = raise_error
+
+    def next_step_needed(self, stage: Stage, done: int) -> int | None:
+        # A step that checks its own loss interrupts the stretch by itself.
+        return None if getattr(self.model, "_checks_every_loss", False) else done + 1
+
+    def on_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        loss = (logs or {}).get("loss")
+        if loss is not None and not math.isfinite(loss):
+            if self.raise_error:
+                raise RuntimeError(f"The loss is {loss} at batch {batch}.")
+            print(f"Batch {batch}: the loss is {loss}, so training stops.")
+            self.model.stop_training = True

@@ -1,0 +1,77 @@
+"""The file in which a run is backed up: a NumPy archive that holds a JSON document and the arrays that it refers to."""
+
+from __future__ import annotations
+
+import json
+import os
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine.errors import DataLossError
+from toolkit.engine.tensor import Array, Operand
+
+VERSION = 1
+
+
+def write(path: Path, state: Any) -> None:
+    """Replaces the file in one step, so that a kill or a full disk leaves the old one whole."""
+    arrays: dict[str, Any] = {}
+    document = json.dumps({"version": VERSION, "state": _encode(state, arrays)})
+    partial = path.with_suffix(".partial")  # A fixed name, so that what a kill leaves behind does not pile up.
+    try:
+        with open(partial, "wb") as file:
+            np.savez(file, document=np.frombuffer(document.encode(), np.uint8), **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read(path: Path) -> Any:
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            if (damaged := archive.zip.testzip()) is not None:
+                raise zipfile.BadZipFile(f"{damaged} fails its checksum")
+            document = json.loads(archive["document"].tobytes())
+            if document["version"] == VERSION:
+                return _decode(document["state"], archive)
+    except PermissionError:
+        raise
+    except Exception as error:  # A damaged archive can fail in a dozen ways.
+        raise DataLossError(f"The backup {str(path)!r} is damaged ({error}). Delete it to start afresh.") from error
+    raise ValueError(f"The backup {str(path)!r} has version {document['version']}, which needs a newer release.")
+
+
+def _encode(value: Any, arrays: dict[str, Array]) -> Any:
+    if isinstance(value, (Operand, np.ndarray, np.generic)):
+        array = value.peek() if isinstance(value, Operand) else np.asarray(value)
+        name = f"array_{len(arrays)}"
+        arrays[name] = array.astype(bytes) if array.dtype.hasobject else array
+        return {"scalar" if isinstance(value, np.generic) else "array": name}
+    if isinstance(value, Mapping):
+        return {"dict": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]}
+    if isinstance(value, (list, tuple)):
+        return {"list" if isinstance(value, list) else "tuple": [_encode(item, arrays) for item in value]}
+    if value is None or isinstance(value, (bool, int, float, str)):
+        return value
+    raise TypeError(f"Cannot back up {value!r:.80}. Logs and callbacks' states may hold numbers, strings and arrays.")
+
+
+def _decode(value: Any, archive: Mapping[str, Array]) -> Any:
+    match value:
+        case {"array": name}:
+            return array.astype(object) if (array := archive[name]).dtype.kind == "S" else array
+        case {"scalar": name}:
+            return archive[name][()]
+        case {"dict": pairs}:
+            return {_decode(key, archive): _decode(item, archive) for key, item in pairs}
+        case {"list": items}:
+            return [_decode(item, archive) for item in items]
+        case {"tuple": items}:
+            return tuple(_decode(item, archive) for item in items)
+    return value

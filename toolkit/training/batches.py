@@ -1,0 +1,177 @@
+"""Batches: the forms in which users give them, and the flat arrays in which steps take them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from toolkit.engine import dtypes, nest, ops
+from toolkit.engine.tensor import Array, Operand
+
+_SCALARS = (bool, int, float, str, bytes, np.generic)
+
+
+def pack_x_y_sample_weight(x: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    """A batch as `train_step` takes it: `x`, `(x, y)` or `(x, y, sample_weight)`."""
+    if sample_weight is not None:
+        return x, y, sample_weight
+    if y is not None:
+        return x, y
+    return (x,) if isinstance(x, (tuple, list)) else x
+
+
+def unpack_x_y_sample_weight(data: Any) -> tuple[Any, Any, Any]:
+    """The inputs, targets and weights of a batch, with None for those that it lacks."""
+    parts = tuple(data) if isinstance(data, (tuple, list)) else (data,)
+    if not 1 <= len(parts) <= 3:
+        raise ValueError(
+            f"A batch must be `x`, `(x,)`, `(x, y)` or `(x, y, sample_weight)`, but this one has {len(parts)} parts. "
+            "Put several inputs in a tuple or dict of their own: `((a, b), y)`."
+        )
+    x, y, sample_weight = (*parts, None, None)[:3]
+    return x, y, sample_weight
+
+
+class Layout(NamedTuple):
+    """How the arrays of a batch are nested, and which places hold None."""
+
+    structure: nest.Structure
+    absent: tuple[int, ...] = ()
+
+    def assemble(self, values: Iterable[Any]) -> Any:
+        leaves = list(values)
+        for place in self.absent:
+            leaves.insert(place, None)
+        return nest.assemble(self.structure, leaves)
+
+    def names(self, count: int) -> list[str]:
+        """What the user calls each of the `count` arrays: "x", "y['price']" and so on."""
+        data = self.assemble(range(count))
+        parts = zip(("x", "y", "sample_weight"), data) if isinstance(data, tuple) and len(data) < 4 else [("x", data)]
+        return [
+            name + "".join(f"[{key!r}]" for key in path)
+            for name, part in parts
+            for path, leaf in leaves_with_paths(part)
+            if leaf is not None
+        ]
+
+
+def leaves_with_paths(value: Any, path: tuple[Any, ...] = ()) -> list[tuple[tuple[Any, ...], Any]]:
+    """The leaves in the order of `nest.flatten`, each with the keys and indices that lead to it."""
+    if not nest.is_nested(value):
+        return [(path, value)]
+    keys = nest.flatten({key: [key] for key in value}) if isinstance(value, Mapping) else range(len(value))
+    return [pair for key in keys for pair in leaves_with_paths(value[key], (*path, key))]
+
+
+@dataclass(frozen=True)
+class Batches:
+    """What one call of a step works on.
+
+    Without `order`, `arrays` are one batch. With it they are a whole data set, each row of `order` lists the samples
+    of one batch, and the batches from row `first` on are still to do.
+    """
+
+    layout: Layout
+    arrays: list[Array]
+    order: Array | None = None
+    first: int = 0
+
+    def __len__(self) -> int:
+        return 1 if self.order is None else len(self.order) - self.first
+
+    def batch(self, offset: int = 0) -> list[Array]:
+        if self.order is None:
+            return self.arrays
+        return [array[self.order[self.first + offset]] for array in self.arrays]
+
+
+def take_apart(data: Any) -> tuple[list[Any], Layout]:
+    leaves, structure = nest.take_apart(data, expand_composites=False)
+    present = [leaf for leaf in leaves if leaf is not None]
+    absent = () if len(present) == len(leaves) else tuple(place for place, leaf in enumerate(leaves) if leaf is None)
+    return present, Layout(structure, absent)
+
+
+def one_batch(data: Any) -> Batches:
+    """An element of a data set or generator. At the top, a list means the same as a tuple."""
+    if isinstance(data, (list, tuple)) and not hasattr(data, "_fields"):
+        data = tuple(map(tidy, data))
+    else:
+        data = tidy(data)
+    leaves, layout = take_apart(data)
+    return Batches(layout, [as_array(leaf) for leaf in leaves])
+
+
+def tidy(value: Any, parts: int = 1) -> Any:
+    """The value with lists of numbers or strings made arrays. A list of exactly `parts` lists is several inputs."""
+    if type(value) is np.ndarray or not nest.is_nested(value):
+        return value
+    if isinstance(value, Mapping):
+        return {key: tidy(item) for key, item in value.items()}
+    several = 1 < parts == len(value) and nest.is_nested(value[0])
+    if isinstance(value, list) and not several and _holds_only_scalars(value):
+        return ops.to_array(value, None if isinstance(_first_leaf(value), (str, bytes)) else _exact_dtype(value))
+    items = [tidy(item) for item in value]
+    return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+
+
+def _first_leaf(value: Any) -> Any:
+    while isinstance(value, (list, tuple)) and value:
+        value = value[0]
+    return value
+
+
+def _holds_only_scalars(value: list[Any]) -> bool:
+    return not value or all(isinstance(_first_leaf(item), _SCALARS) for item in value)
+
+
+def _exact_dtype(value: list[Any]) -> Any:
+    """Python floats keep their precision until the model's own is known."""
+    return dtypes.float64 if isinstance(_first_leaf(value), float) else None
+
+
+def as_array(value: Any) -> Array:
+    """A contiguous array of a dtype that tensors have. Copies only if it must."""
+    if type(value) is not np.ndarray:
+        if isinstance(value, Operand):
+            return np.require(value.peek(), requirements="CA")
+        value = _foreign_array(value)
+    if value.dtype.hasobject or value.dtype not in dtypes.OF_NUMPY:
+        return ops.to_array(value)
+    array: Array = value if value.flags.c_contiguous and value.flags.aligned else value.copy()
+    return array
+
+
+def _foreign_array(value: Any) -> Array:
+    if hasattr(value, "iloc"):
+        return _from_pandas(value)
+    if hasattr(value, "toarray"):  # One of SciPy's sparse matrices.
+        return np.asarray(value.toarray())
+    if hasattr(value, "__array__"):
+        return np.asarray(value)
+    if isinstance(value, (*_SCALARS, range)):
+        return ops.to_array(value)
+    raise TypeError(
+        f"Cannot use {value!r:.80} ({type(value).__name__}) as data. Pass arrays, lists of numbers, pandas objects, "
+        "or a Dataset, PyDataset or generator of batches."
+    )
+
+
+def _from_pandas(table: Any) -> Array:
+    """One row per sample, so a Series becomes one column."""
+    frame = table if table.ndim == 2 else table.to_frame()
+    array: Array = frame.to_numpy()
+    if not array.dtype.hasobject:
+        return array
+    text = [name for name, column in frame.items() if any(isinstance(item, (str, bytes)) for item in column)]
+    if len(text) == frame.shape[1]:
+        return array
+    if text:
+        raise TypeError(
+            f"The columns {text} hold text, and the others numbers. Encode them, or pass a dict of columns."
+        )
+    return np.asarray(frame.to_numpy("float64", na_value=np.nan))

@@ -1,0 +1,228 @@
+"""`compile`, and the steps and losses that subclasses of Model may override."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from toolkit.engine import nest, ops, tracking
+from toolkit.engine.autodiff.gradient_tape import GradientTape
+from toolkit.engine.serialization import deserialize, serialize
+from toolkit.engine.tensor import Tensor
+from toolkit.layers.layer import Layer
+from toolkit.training.batches import unpack_x_y_sample_weight
+from toolkit.training.guards import guard_loss
+from toolkit.training.outputs import Outputs
+
+if TYPE_CHECKING:
+    from toolkit.metrics import Mean, Metric
+    from toolkit.training.compiled_loss import CompiledLoss
+    from toolkit.training.compiled_metrics import CompiledMetrics
+
+
+class Compilable(Layer):
+    """The part of a model that says what one step computes."""
+
+    compiled = False
+    optimizer: Any = None
+    loss: Any = None
+    run_eagerly = False
+    check_finite = True
+    steps_per_execution = 1
+    jit_compile: Any = "auto"
+    _loss_tracker: Mean | None = None
+    _compile_loss: CompiledLoss | None = None
+    _compile_metrics: CompiledMetrics | None = None
+    _compile_arguments: Mapping[str, Any] = {}
+    _untracked = frozenset({"loss", "_loss_tracker", "_compile_metrics", "_compile_arguments"})
+
+    def compile(
+        self,
+        optimizer: Any = "rmsprop",
+        loss: Any = None,
+        loss_weights: Any = None,
+        metrics: Any = None,
+        weighted_metrics: Any = None,
+        run_eagerly: bool = False,
+        steps_per_execution: int = 1,
+        jit_compile: bool | str = "auto",
+        auto_scale_loss: bool = True,
+        *,
+        check_finite: bool = True,
+    ) -> None:
+        """Chooses how the model is trained and scored.
+
+        For several outputs, `loss`, `loss_weights` and both kinds of metrics take a list in the outputs' order or a
+        dict by their names. Only `weighted_metrics` see sample weights. `run_eagerly` runs each op as Python reaches
+        it, for debugging. `check_finite` stops training before a step whose loss is not finite. The other three
+        arguments are hints that change nothing here: steps are always compiled, and run many at a time.
+        """
+        from toolkit import optimizers
+        from toolkit.metrics import Mean
+        from toolkit.training.compiled_loss import CompiledLoss
+        from toolkit.training.compiled_metrics import CompiledMetrics
+
+        optimizer = None if optimizer is None else optimizers.get(optimizer)
+        losses, scores = CompiledLoss(loss, loss_weights), None
+        if metrics or weighted_metrics:
+            scores = CompiledMetrics(metrics, weighted_metrics, losses, self._as_outputs)
+        self.optimizer, self.loss, self.compiled = optimizer, loss, True
+        self.run_eagerly, self.check_finite = bool(run_eagerly), bool(check_finite)
+        self.steps_per_execution, self.jit_compile = steps_per_execution, jit_compile
+        self._loss_tracker, self._compile_loss, self._compile_metrics = Mean(name="loss"), losses, scores
+        self._compile_arguments = {
+            "loss_weights": loss_weights,
+            "metrics": metrics,
+            "weighted_metrics": weighted_metrics,
+        }
+        self._invalidate_traces()
+
+    def get_compile_config(self) -> dict[str, Any] | None:
+        """The arguments of `compile`, serialized, or None for a model that is not compiled."""
+        if not self.compiled:
+            return None
+        options = {name: getattr(self, name) for name in ("run_eagerly", "steps_per_execution", "jit_compile")}
+        ours = {} if self.check_finite else {"check_finite": False}
+        return dict(
+            serialize({"optimizer": self.optimizer, "loss": self.loss, **self._compile_arguments} | options | ours)
+        )
+
+    def compile_from_config(self, config: Mapping[str, Any]) -> None:
+        if self._overrides("compile"):
+            warnings.warn(
+                f"{type(self).__name__} has a `compile` of its own, so it is loaded uncompiled. Call `compile`, or "
+                "override `get_compile_config` and `compile_from_config` as well.",
+                stacklevel=2,
+            )
+            return
+        self.compile(**deserialize(dict(config)))
+        if self.built and hasattr(self.optimizer, "build"):
+            self.optimizer.build(self.trainable_variables)
+
+    def _overrides(self, method: str) -> bool:
+        return method in vars(self) or getattr(type(self), method) is not getattr(Compilable, method)
+
+    def _port_count(self, side: str) -> int:
+        """How many "inputs" or "outputs" the model declares. A subclassed model declares none."""
+        ports = getattr(self, side, None)
+        return len(ports) if isinstance(ports, list) else 0
+
+    def _as_outputs(self, y_pred: Any) -> Outputs:
+        return Outputs(y_pred, getattr(self, "output_names", None))
+
+    @property
+    def metrics(self) -> list[Any]:
+        """The running loss, the compiled metrics, and those that the model and its layers hold."""
+        from toolkit.metrics import Metric
+
+        parts = tracking.walk(self, lambda part: [] if isinstance(part, Metric) else part._children())  # type: ignore
+        per_output = self._compile_loss.trackers.values() if self._compile_loss else ()
+        found = [self._loss_tracker, self._compile_metrics, *per_output, *parts]
+        return tracking.unique(part for part in found if isinstance(part, Metric))
+
+    @property
+    def metrics_names(self) -> list[str]:
+        return [metric.name for metric in self.metrics]
+
+    def reset_metrics(self) -> None:
+        for metric in self.metrics:
+            metric.reset_state()
+
+    def get_metrics_result(self) -> dict[str, Any]:
+        """Each metric's current value, by name."""
+        results: dict[str, Any] = {}
+        for metric in self.metrics:
+            value = metric.result()
+            results |= value if isinstance(value, Mapping) else {metric.name: value}
+        return results
+
+    def _metrics_by_log_name(self) -> dict[str, Metric]:
+        compiled = self._compile_metrics.by_name() if self._compile_metrics else {}
+        return {metric.name: metric for metric in self.metrics} | compiled
+
+    def _loss_is_untracked(self) -> bool:
+        """Whether the running loss is among the metrics, though no step has fed it."""
+        tracker = self._loss_tracker
+        return tracker is not None and self._metrics_by_log_name().get("loss") is tracker and not tracker.count
+
+    def compute_loss(
+        self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
+    ) -> Tensor:
+        """The compiled loss, plus the layers' own losses from regularizers and `add_loss`."""
+        terms = self._compile_loss.terms(y, self._as_outputs(y_pred), sample_weight) if self._compile_loss else []
+        terms += [ops.reduce_sum(loss) for loss in self.losses]
+        if not terms:
+            raise ValueError("The model has no loss. Pass `loss` to `compile`, or call `add_loss` in a layer.")
+        total = functools.reduce(ops.add, terms)
+        guard_loss(total)
+        return total
+
+    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Any]:
+        """Updates the compiled metrics with one batch, and returns the values of all metrics."""
+        if self._compile_metrics is not None:
+            self._compile_metrics.update_state(y, y_pred, sample_weight)
+        return self.get_metrics_result()
+
+    def compiled_loss(
+        self, y: Any, y_pred: Any, sample_weight: Any = None, regularization_losses: Any = None
+    ) -> Tensor:
+        """Keras 2's spelling of `compute_loss`, which includes the regularization losses unasked."""
+        return self.compute_loss(None, y, y_pred, sample_weight)
+
+    @property
+    def compiled_metrics(self) -> Any:
+        """For Keras 2's `self.compiled_metrics.update_state(y, y_pred)`."""
+        from types import SimpleNamespace
+
+        return SimpleNamespace(update_state=functools.partial(self.compute_metrics, None))
+
+    def _forward(self, x: Any, y: Any, sample_weight: Any, training: bool) -> tuple[Any, Tensor]:
+        y_pred = self(x, training=training)
+        parameters = inspect.signature(self.compute_loss).parameters
+        options = {"training": training} if "training" in parameters else {}
+        loss = ops.convert(self.compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=sample_weight, **options))
+        if self._overrides("compute_loss"):
+            guard_loss(loss)
+        return y_pred, loss
+
+    def _score(self, x: Any, y: Any, y_pred: Any, sample_weight: Any, loss: Tensor) -> dict[str, Any]:
+        from toolkit.training.compiled_loss import count_rows
+
+        if self._loss_tracker is not None:
+            self._loss_tracker.update_state(ops.reduce_mean(loss), sample_weight=count_rows(x))
+        return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
+
+    def train_step(self, data: Any) -> dict[str, Any]:
+        """Trains on one batch, and returns the logs."""
+        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        with GradientTape() as tape:
+            y_pred, loss = self._forward(x, y, sample_weight, training=True)
+        # Metrics check labels. With every check before the update, a failed step has no weights to put back.
+        logs = self._score(x, y, y_pred, sample_weight, loss)
+        if self.optimizer is None:
+            raise ValueError("The model has no optimizer. Pass one to `compile`.")
+        if weights := self.trainable_weights:
+            self.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+        else:
+            warnings.warn(f"Model {self.name!r} has no trainable weights, so training changes nothing.", stacklevel=2)
+        return logs
+
+    def test_step(self, data: Any) -> dict[str, Any]:
+        """Scores one batch, and returns the logs."""
+        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        y_pred, loss = self._forward(x, y, sample_weight, training=False)
+        return self._score(x, y, y_pred, sample_weight, loss)
+
+    def predict_step(self, data: Any) -> Any:
+        """The outputs for one batch."""
+        return self(unpack_x_y_sample_weight(data)[0], training=False)
+
+    def _in_metric_order(self, logs: Mapping[str, Any]) -> Any:
+        """The logs as `evaluate` lists them, or the one value if there is no other."""
+        listed = [metric.metrics if metric is self._compile_metrics else metric for metric in self.metrics]
+        names = dict.fromkeys([*(metric.name for metric in nest.flatten(listed)), *sorted(logs)])
+        values = [logs[name] for name in names if name in logs]
+        return values[0] if len(values) == 1 else values

@@ -1,0 +1,124 @@
+"""The `metrics` and `weighted_metrics` of `compile`, as one metric."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from toolkit import metrics as library
+from toolkit.engine import context, nest, ops
+from toolkit.engine.tensor import Tensor
+from toolkit.metrics import MeanMetricWrapper, Metric
+from toolkit.training.compiled_loss import CompiledLoss, name_of
+from toolkit.training.outputs import Outputs, unique_name
+
+_ACCURACY = ("accuracy", "acc")
+
+
+class _Entry(NamedTuple):
+    name: str
+    metric: Metric
+    output: int
+    weighted: bool
+
+
+class CompiledMetrics(Metric):
+    """Builds on first use, since what "accuracy" means depends on the targets and predictions."""
+
+    def __init__(
+        self, metrics: Any, weighted_metrics: Any, loss: CompiledLoss, as_outputs: Callable[[Any], Outputs]
+    ) -> None:
+        super().__init__(name="compile_metrics")
+        self._given = {"metrics": metrics, "weighted_metrics": weighted_metrics}
+        self._loss, self._as_outputs = loss, as_outputs
+        self._entries: list[_Entry] = []
+        for argument, given in self._given.items():
+            if given is not None and not nest.is_nested(given):
+                raise ValueError(f"`{argument}` must be a list or a dict. Write `{argument}=[{given!r}]`.")
+            for identifier in nest.flatten(given):
+                if identifier is not None and identifier not in _ACCURACY:
+                    _as_metric(identifier)  # An unknown name should fail in `compile`.
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return [entry.metric for entry in self._entries]
+
+    def by_name(self) -> dict[str, Metric]:
+        return {entry.name: entry.metric for entry in self._entries}
+
+    def _build(self, targets: list[Any], outputs: Outputs) -> list[_Entry]:
+        entries: list[_Entry] = []
+        taken = {"loss"}
+        losses = self._loss.per_output(outputs)
+        for argument, given in self._given.items():
+            unweighted = set(taken)
+            for place, listed in enumerate(outputs.spread(given, argument, several=True)):
+                for identifier in (item for item in nest.flatten(listed) if item is not None):
+                    if targets[place] is None:
+                        raise ValueError(f"There are `{argument}` for {outputs.describe(place)}, but no targets.")
+                    if identifier in _ACCURACY:
+                        metric = _accuracy(identifier, targets[place], outputs.values[place], losses[place])
+                    else:
+                        metric = _as_metric(identifier)
+                    if any(metric is entry.metric for entry in entries):  # Each use needs totals of its own.
+                        metric = type(metric).from_config(metric.get_config())
+                    prefix = f"{outputs.names[place]}_" if len(outputs.values) > 1 and outputs.names[place] else ""
+                    weighted = argument == "weighted_metrics"
+                    if weighted and prefix + metric.name in unweighted:
+                        prefix += "weighted_"
+                    entries.append(_Entry(unique_name(prefix + metric.name, taken), metric, place, weighted))
+        return entries
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        outputs = self._as_outputs(y_pred)
+        targets = outputs.spread(y_true, "y")
+        weights = outputs.spread(sample_weight, "sample_weight", shared=True)
+        if not self._entries:
+            with context.init_scope():
+                self._entries = self._build(targets, outputs)
+        for _, metric, place, weighted in self._entries:
+            options = {"sample_weight": weights[place]} if weighted and weights[place] is not None else {}
+            metric.update_state(targets[place], outputs.values[place], **options)
+
+    def reset_state(self) -> None:
+        for entry in self._entries:
+            entry.metric.reset_state()
+
+    def result(self) -> dict[str, Any]:
+        results: dict[str, Any] = {}
+        taken = {entry.name for entry in self._entries}
+        for name, metric, _, _ in self._entries:
+            value = metric.result()
+            if isinstance(value, Mapping):
+                taken.discard(name)
+                prefix = name.rpartition(metric.name)[0]
+                results |= {unique_name(f"{prefix}{key}", taken): item for key, item in value.items()}
+            else:
+                results[name] = value
+        return results
+
+
+def _as_metric(identifier: Any) -> Metric:
+    found = library.get(identifier)
+    metric = found if isinstance(found, Metric) else MeanMetricWrapper(found, name=name_of(found))
+    if isinstance(identifier, str):
+        metric.name = identifier
+    return metric
+
+
+def _accuracy(name: str, y_true: Any, y_pred: Any, loss: Any) -> Metric:
+    """Decided by the loss and the shapes alone, so that a reloaded model decides the same."""
+    kind = "" if loss is None else name_of(getattr(loss, "fn", loss))
+    truth, predicted = y_true.shape, y_pred.shape
+    if len(predicted) < 2 or predicted[-1] == 1 or kind.startswith("binary") or kind in ("hinge", "squared_hinge"):
+        if kind in ("hinge", "squared_hinge"):
+            return MeanMetricWrapper(_signs_agree, name=name)
+        logits = getattr(loss, "from_logits", False) and not hasattr(y_pred, "_keras_logits")
+        return MeanMetricWrapper(library.binary_accuracy, name=name, threshold=0.0 if logits else 0.5)
+    if kind.startswith("sparse") or len(truth) < len(predicted) or truth[-1] == 1:
+        return library.SparseCategoricalAccuracy(name=name)
+    return library.CategoricalAccuracy(name=name)
+
+
+def _signs_agree(y_true: Tensor, y_pred: Tensor) -> Any:
+    return library.binary_accuracy(ops.cast(y_true > 0, y_pred.dtype), y_pred, threshold=0.0)

@@ -1,0 +1,122 @@
+"""One run of `fit`: its epochs, its validation, and what it must remember to be resumed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container
+from typing import Any
+
+from toolkit.callbacks.callback import Logs
+from toolkit.callbacks.stopping import TerminateOnNaN
+from toolkit.training.batches import Batches
+from toolkit.training.guards import NonFiniteLossError, find_cause
+from toolkit.training.loops import Loop, evaluate, warn_user
+
+
+class TrainingLoop(Loop):
+    """Adds what happens when a step fails."""
+
+    epoch = 0
+    diverged: float | None = None  # The loss that ended the run.
+    resumed_logs: Logs | None = None
+
+    def _take(self, batches: Batches, most: int) -> None:
+        try:
+            super()._take(batches, most)
+        except NonFiniteLossError as error:
+            if not self.callbacks.find(TerminateOnNaN):
+                offset = self.runner.finished
+                cause = find_cause(self.model, batches, offset, lambda: self.runner.rerun(batches, offset))
+                raise FloatingPointError(
+                    f"The loss is {error.loss} at step {self.done + 1} of epoch {self.epoch + 1}, so that step was "
+                    f"not applied. {cause}"
+                ) from None
+            self.diverged, self.done = error.loss, self.done + 1
+        except Exception as error:
+            error.add_note(f"At step {self.done + 1} of epoch {self.epoch + 1}, which was not applied.")
+            raise
+        self.resumed_logs = None
+        if not self.model._checks_every_loss and self.diverged is None:
+            self._inspect_reported_loss()
+
+    def _inspect_reported_loss(self) -> None:
+        """A custom step that does without `compute_loss` can only be checked afterwards."""
+        loss = self.runner.logs().get("loss")
+        if isinstance(loss, float) and not math.isfinite(loss):
+            if self.callbacks.find(TerminateOnNaN):
+                self.diverged = loss
+            elif self.model.check_finite:
+                raise FloatingPointError(
+                    f"By step {self.done} of epoch {self.epoch + 1}, `train_step` reported a loss of {loss}, and the "
+                    "weights may have been spoiled. To stop before the update, get the loss from `compute_loss`."
+                )
+
+    def step_logs(self) -> Logs:
+        logs = dict(self.resumed_logs or super().step_logs())
+        return logs if self.diverged is None else logs | {"loss": self.diverged}
+
+    def epoch_logs(self) -> Logs:
+        return super().epoch_logs() if self.diverged is None else self.step_logs()
+
+
+class Fit:
+    def __init__(
+        self, training: TrainingLoop, validation: Loop | None, epochs: range, validation_freq: int | Container[int]
+    ) -> None:
+        self.training, self.validation = training, validation
+        self.model, self.callbacks = training.model, training.callbacks
+        self._last_epoch, self._validation_freq = epochs.stop, validation_freq
+        self.epoch = epochs.start  # The one under way, or else the next.
+        self.within_epoch = False  # From the first step's start until the last one's hooks have run.
+        self.logs: Logs = {}
+        self.after_epoch_begins: Any = None  # How a run that resumes within an epoch gets its state back.
+
+    def run(self) -> None:
+        self.model.stop_training = False
+        self.callbacks.on_train_begin()
+        while self.epoch < self._last_epoch and (self.after_epoch_begins or not self.model.stop_training):
+            if not self._run_epoch():
+                break
+        if finalize := getattr(self.model.optimizer, "finalize_variable_values", None):
+            finalize(self.model.trainable_weights)
+        self.callbacks.on_train_end(self.logs)
+
+    def _run_epoch(self) -> bool:
+        loop, source, epoch = self.training, self.training.source, self.epoch
+        loop.epoch, loop.done = epoch, 0
+        self.callbacks.on_epoch_begin(epoch)
+        if self.after_epoch_begins:
+            self.after_epoch_begins()
+            self.after_epoch_begins = None
+        else:
+            self.model.reset_metrics()
+            source.on_epoch_begin()
+            if loop.limit is None or source.peek() is None:
+                source.restart()
+            if source.peek() is None:
+                self._report_no_data()
+                return False
+        self.within_epoch = True
+        loop.run("steps_per_epoch")
+        self.within_epoch = False
+        source.on_epoch_end()
+        self.logs = loop.epoch_logs()
+        if self.validation and self._validates_after(epoch + 1):
+            self.logs |= {f"val_{key}": value for key, value in evaluate(self.validation, "validation_steps").items()}
+        self.epoch += 1
+        self.callbacks.on_epoch_end(epoch, self.logs)
+        return True
+
+    def _validates_after(self, epochs: int) -> bool:
+        frequency = self._validation_freq
+        return epochs % frequency == 0 if isinstance(frequency, int) else epochs in frequency
+
+    def _report_no_data(self) -> None:
+        expected = self.training.limit or self.training.source.length or "some"
+        problem = f"epoch {self.epoch + 1} expected {expected} batches, but found 0"
+        if self.training.latest is None:
+            raise ValueError(f"There is no data to train on: {problem}.")
+        warn_user(
+            f"The data ran out, so training stops: {problem}. A generator can be read only once: "
+            "make it loop and pass `steps_per_epoch`, or use a Dataset or PyDataset."
+        )

@@ -1,0 +1,68 @@
+"""The check that a training loss is finite, and the search for why it was not."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import ops
+from toolkit.engine.tensor import Array, Tensor
+from toolkit.engine.variable import all_or_nothing
+from toolkit.training.batches import Batches
+
+# True inside a training step whose model was compiled with `check_finite`.
+guarding: ContextVar[bool] = ContextVar("guarding", default=False)
+
+
+class NonFiniteLossError(FloatingPointError):
+    def __init__(self, loss: Any) -> None:
+        super().__init__(loss)
+        self.loss = float(np.sum(loss))
+
+
+class _Undo(Exception):
+    """Ends a step that was run only to be watched."""
+
+
+@contextlib.contextmanager
+def rehearsal() -> Iterator[None]:
+    """Whatever the eager block assigns is undone at its end."""
+    with contextlib.suppress(_Undo, NonFiniteLossError), all_or_nothing():
+        yield
+        raise _Undo
+
+
+def guard_loss(loss: Tensor) -> None:
+    if guarding.get():
+        ops.check(ops.is_finite(loss), NonFiniteLossError, loss)
+
+
+def find_cause(model: Any, batches: Batches, offset: int, rerun: Callable[[], Any]) -> str:
+    """Looks for the first bad number in the batch, then in the weights, then among the ops of the step."""
+    arrays = batches.batch(offset)
+    for name, array in zip(batches.layout.names(len(arrays)), arrays):
+        if place := _first_bad(array):
+            if batches.order is None:
+                return f"In this batch, {name}{list(place)} is {array[place]}."
+            row = int(batches.order[batches.first + offset, place[0]])
+            return f"In the data, {name}{[row, *place[1:]]} is {array[place]}."
+    for weight in model.weights:
+        if _first_bad(np.atleast_1d(weight.peek())):
+            return f"The weight {weight.path!r} was already not finite. Lower the learning rate, or clip gradients."
+    from toolkit.engine.numerics import checking_numerics
+
+    try:
+        with rehearsal(), checking_numerics():
+            rerun()
+    except Exception as error:
+        return f"The data and the weights are finite. {error}"
+    return "The data and the weights are finite, so look at the learning rate and the scale of the targets."
+
+
+def _first_bad(array: Array) -> tuple[int, ...]:
+    places = np.argwhere(~np.isfinite(array)) if array.dtype.kind == "f" else ()
+    return tuple(map(int, places[0])) if len(places) else ()

@@ -1,0 +1,118 @@
+"""The loop that takes training or test steps through an epoch, and `evaluate`, which is one such epoch."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from typing import Any
+
+from toolkit.callbacks.callback import Logs, Stage
+from toolkit.callbacks.callback_list import CallbackList
+from toolkit.training.batches import Batches
+from toolkit.training.class_weights import ClassWeights
+from toolkit.training.interrupts import Interrupts
+from toolkit.training.sources import Source, require_count
+from toolkit.training.steps import StepRunner, as_logs
+
+_STOP_FLAGS = {"train": "stop_training", "test": "stop_evaluating"}
+
+
+def warn_user(message: str) -> None:
+    """Warns at the user's own line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("toolkit."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+def step_limit(source: Source, argument: str, steps: Any) -> int | None:
+    """How many steps an epoch has, or None for as many as the source gives."""
+    if steps is None and source.endless:
+        raise ValueError(f"The data never ends, so pass `{argument}` to say how many batches to take.")
+    return None if steps is None or steps == -1 else require_count(argument, steps)
+
+
+def warn_of_shortage(argument: str, expected: int, found: int) -> None:
+    warn_user(
+        f"The data ran out: `{argument}` expected {expected} batches, but found {found}. "
+        f"Lower `{argument}`, leave it out, or make the data repeat."
+    )
+
+
+def open_callbacks(model: Any, callbacks: Any, verbose: Any, *, history: bool = False, **params: Any) -> CallbackList:
+    verbose = 1 if verbose == "auto" else verbose
+    return CallbackList(callbacks, history, add_progbar=bool(verbose), model=model, verbose=verbose, **params)
+
+
+class Loop:
+    """Runs to the nearest step at which a callback needs control, again and again, until the epoch is over."""
+
+    def __init__(
+        self,
+        model: Any,
+        stage: Stage,
+        source: Source,
+        limit: int | None,
+        callbacks: CallbackList,
+        interrupts: Interrupts,
+        class_weights: ClassWeights = (),
+    ) -> None:
+        self.model, self.stage, self.source, self.limit, self.callbacks = model, stage, source, limit, callbacks
+        self.runner = StepRunner(model, stage, interrupts, class_weights)
+        self.done = 0  # Steps finished in this epoch.
+        self.latest: Batches | None = None
+
+    def run(self, argument: str) -> None:
+        """Takes the rest of the epoch's steps. `argument` is the user's name for the limit."""
+        stage, callbacks, flag = self.stage, self.callbacks, _STOP_FLAGS[self.stage]
+        watched = bool(callbacks.watchers(stage))
+        begin, end = (getattr(callbacks, f"on_{stage}_batch_{edge}") for edge in ("begin", "end"))
+        limit = self.limit or sys.maxsize
+        while self.done < limit and not getattr(self.model, flag):
+            if (batches := self.source.peek()) is None:
+                if self.limit and self.done:
+                    warn_of_shortage(argument, self.limit, self.done)
+                return
+            self.latest = batches
+            if watched:
+                begin(self.done)
+                self._take(batches, min(limit, callbacks.next_step_needed(stage, self.done) or limit) - self.done)
+                end(self.done - 1, self.step_logs())
+            else:
+                self._take(batches, limit - self.done)
+
+    def _take(self, batches: Batches, most: int) -> None:
+        try:
+            self.runner.run(batches, most)
+        finally:
+            if self.runner.finished:
+                self.done += self.runner.finished
+                self.source.advance(self.runner.finished)
+
+    def step_logs(self) -> Logs:
+        return self.runner.logs()
+
+    def epoch_logs(self) -> Logs:
+        logs = self.step_logs()
+        if self.model._overrides(f"{self.stage}_step"):  # It may return one batch's values, yet keep running means.
+            means = as_logs(self.model.get_metrics_result())
+            if means.keys() == logs.keys() and not self.model._loss_is_untracked():
+                return means
+        return logs
+
+
+def evaluate(loop: Loop, argument: str) -> Logs:
+    model, source = loop.model, loop.source
+    model.stop_evaluating, loop.done = False, 0
+    loop.callbacks.on_test_begin()
+    model.reset_metrics()
+    source.on_epoch_begin()
+    source.restart()
+    if source.peek() is None:
+        advice = " A generator can be read only once: make it loop, or use a Dataset." * bool(source.cannot_rewind)
+        raise ValueError(f"There is no data to evaluate on: expected {loop.limit or 'some'} batches, found 0.{advice}")
+    loop.run(argument)
+    source.on_epoch_end()
+    logs = loop.epoch_logs()
+    loop.callbacks.on_test_end(logs)
+    return logs

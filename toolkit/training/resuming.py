@@ -1,0 +1,113 @@
+"""Exact resume: everything that decides the rest of a run, taken from one and given to another."""
+
+from __future__ import annotations
+
+import copy
+import random as python_random
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import random, tracking
+from toolkit.engine.variable import Variable
+from toolkit.training import backup_file
+from toolkit.training.fitting import Fit
+
+
+def save(fit: Fit, path: Path) -> None:
+    loop = fit.training
+    state = {
+        "epoch": fit.epoch,
+        "step": loop.done if fit.within_epoch else None,
+        "logs": loop.step_logs() if fit.within_epoch else fit.logs,
+        "stopping": bool(fit.model.stop_training),
+        "variables": _variables(fit),
+        "metrics": _metric_variables(fit) if fit.within_epoch else [],
+        "generators": _foreign_generators(),
+        "data": loop.source.position(),
+        "validation": fit.validation.source.position() if fit.validation else None,
+        "callbacks": fit.callbacks.get_state(),
+    }
+    backup_file.write(path, state)
+
+
+def restore(fit: Fit, path: Path) -> None:
+    """Changes the model only once the backup is known to fit it."""
+    state, loop = backup_file.read(path), fit.training
+    _create_variables(fit, state)
+    pairs = _pair_up(_variables(fit), state["variables"], path)
+    if state["step"] is not None:
+        pairs += _pair_up(_metric_variables(fit), state["metrics"], path)
+
+    def apply() -> None:
+        for variable, value in pairs:
+            variable.assign(value)
+        _restore_foreign_generators(state["generators"])
+        fit.callbacks.set_state(copy.deepcopy(state["callbacks"]))
+        fit.epoch, fit.logs, fit.model.stop_training = state["epoch"], state["logs"], state["stopping"]
+        if state["step"] is not None:
+            loop.done, loop.resumed_logs = state["step"], state["logs"]
+
+    apply()
+    if state["step"] is not None:
+        # Callbacks must see the epoch begin, but what they do then, such as lowering the rate, was done already.
+        fit.after_epoch_begins = apply
+
+
+def _create_variables(fit: Fit, state: dict[str, Any]) -> None:
+    """Moves the sources to their positions, and on the way shows a batch to the step, which builds what it uses."""
+    source = fit.training.source
+    source.seek(state["data"])
+    if source.peek() is None:
+        source.restart()
+    if (batches := source.peek()) is not None:
+        fit.training.runner.prepare(batches)
+        fit.training.latest = batches
+    if not source.cannot_rewind:
+        source.seek(state["data"])
+    if fit.validation and state["validation"] is not None:
+        fit.validation.source.seek(state["validation"])
+
+
+def _variables(fit: Fit) -> list[Variable]:
+    """Weights, optimizers, random state and anything else that the model holds, in an order that freezing keeps."""
+    from toolkit.metrics import Metric
+
+    owners = tracking.walk(fit.model, lambda part: [x for x in part._children() if not isinstance(x, Metric)])
+    held = [variable for owner in owners for variable in owner._own_variables()]
+    return tracking.unique([*held, random.global_generator.state])
+
+
+def _metric_variables(fit: Fit) -> list[Variable]:
+    metrics = [*fit.model.metrics, *fit.model._metrics_by_log_name().values()]
+    return tracking.unique(variable for metric in metrics for variable in metric.variables)
+
+
+def _pair_up(variables: list[Variable], values: list[Any], path: Path) -> list[tuple[Variable, Any]]:
+    problems = [
+        f"{variable.path!r} is {variable.dtype} {variable.shape} here, but {value.dtype} {value.shape} there"
+        for variable, value in zip(variables, values)
+        if variable.shape != value.shape or variable.dtype.numpy != value.dtype
+    ]
+    if len(variables) != len(values):
+        problems.append(f"it has {len(values)} variables, where this run has {len(variables)}")
+    if problems:
+        raise ValueError(
+            f"The backup {str(path)!r} belongs to another model, optimizer or set of metrics: {problems[0]}. "
+            "Give each run a `backup_dir` of its own, or delete this one to start afresh."
+        )
+    return list(zip(variables, values))
+
+
+def _foreign_generators() -> dict[str, Any]:
+    """The global generators of Python and NumPy, which a user's loader or callback may draw from."""
+    numpy = np.random.get_state(legacy=False) if "numpy.random" in sys.modules else None
+    return {"python": python_random.getstate(), "numpy": numpy}
+
+
+def _restore_foreign_generators(state: dict[str, Any]) -> None:
+    python_random.setstate(state["python"])
+    if state["numpy"] is not None:
+        np.random.set_state(state["numpy"])

@@ -1,0 +1,139 @@
+"""Batches cut from arrays, in memory or on disk."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import random
+from toolkit.engine.tensor import Array
+from toolkit.training.batches import Batches, as_array, take_apart
+from toolkit.training.sources.source import Position, Source
+
+# A view that is not contiguous is copied up to this size. A larger one, such as sliding windows, may not fit.
+_LARGEST_COPY = 1 << 28
+
+
+class ArraySource(Source):
+    """Arrays in memory are handed over whole, for the step to gather from. Others are read a batch at a time."""
+
+    length: int
+
+    def __init__(self, data: Any, batch_size: int, shuffle: Any) -> None:
+        if shuffle not in (True, False, None, "batch"):
+            raise ValueError(f"`shuffle` must be True, False or 'batch', but is {shuffle!r}.")
+        leaves, self.layout = take_apart(data)
+        self.columns = [_as_column(leaf) for leaf in leaves]
+        self._in_memory = all(map(_is_ready, self.columns))
+        self._select(range(self._count_samples()), batch_size, shuffle)
+
+    def _count_samples(self) -> int:
+        sizes = {column.shape[0] if column.shape else None for column in self.columns}
+        if len(sizes) != 1 or None in sizes:
+            names = self.layout.names(len(self.columns))
+            listed = ", ".join([f"{name} has shape {column.shape}" for name, column in zip(names, self.columns)][:8])
+            advice = " To make one array of a list of samples, use `np.array`." if len(names) > 8 else ""
+            raise ValueError(f"All arrays must have the same number of samples on their first axis: {listed}.{advice}")
+        return int(self.columns[0].shape[0])
+
+    def _select(self, rows: range, batch_size: int, shuffle: Any) -> None:
+        self.rows, self._batch_size, self._shuffle = rows, batch_size, shuffle
+        self.length = self._done = math.ceil(len(rows) / batch_size)
+        self._seed = random.fresh_seed() if shuffle else 0
+        self._passes = 0
+        self._order: Array | None = None
+        self._next: Batches | None = None
+
+    def split(self, fraction: float, batch_size: int | None) -> ArraySource:
+        """Gives the last `fraction` of the samples to a new source, without copying them."""
+        kept = math.floor(len(self.rows) * (1 - fraction))
+        if not 0 < kept < len(self.rows):
+            raise ValueError(
+                f"`validation_split={fraction}` divides {len(self.rows)} samples into {kept} for training and "
+                f"{len(self.rows) - kept} for validation. Both parts need at least one."
+            )
+        other = copy.copy(self)
+        other._select(self.rows[kept:], batch_size or self._batch_size, shuffle=False)
+        self._select(self.rows[:kept], self._batch_size, self._shuffle)
+        return other
+
+    def restart(self) -> None:
+        self._passes, self._done, self._next = self._passes + 1, 0, None
+        if self._shuffle:
+            self._order = None
+
+    def _draw_order(self) -> Array:
+        count, size = len(self.rows), self._batch_size
+        if not self._shuffle or count < 2:
+            return np.arange(self.rows.start, self.rows.stop)
+        seed = self._seed + (self._passes << 32)
+        if self._shuffle != "batch":
+            return random.permutation(count, seed) + self.rows.start
+        order, full = np.arange(self.rows.start, self.rows.stop), count // size
+        order[: full * size] = order[: full * size].reshape(full, size)[random.permutation(full, seed)].ravel()
+        return order
+
+    def peek(self) -> Batches | None:
+        if self._next is None and self._done < self.length:
+            if self._order is None:
+                self._order = self._draw_order()
+            size, full = self._batch_size, len(self.rows) // self._batch_size
+            if not self._in_memory:
+                rows = self._order[self._done * size : (self._done + 1) * size]
+                self._next = Batches(self.layout, [_read(column, rows) for column in self.columns])
+            elif self._done < full:
+                self._next = Batches(
+                    self.layout, self.columns, self._order[: full * size].reshape(full, size), self._done
+                )
+            else:
+                self._next = Batches(self.layout, self.columns, self._order[None, full * size :])
+        return self._next
+
+    def advance(self, count: int) -> None:
+        self._done, self._next = self._done + count, None
+
+    def position(self) -> Position:
+        return {"seed": self._seed, "passes": self._passes, "done": self._done, "sizes": self._sizes()}
+
+    def seek(self, position: Position) -> None:
+        within_pass = position["done"] * position["sizes"][1] < position["sizes"][0]
+        if within_pass and position["sizes"] != self._sizes():
+            raise ValueError(
+                "The backup was made part of the way through {} samples in batches of {}, but this run has {} in "
+                "batches of {}.".format(*position["sizes"], *self._sizes())
+            )
+        self._seed, self._passes = position["seed"], position["passes"]
+        self._done, self._order, self._next = position["done"] if within_pass else self.length, None, None
+
+    def _sizes(self) -> list[int]:
+        return [len(self.rows), self._batch_size]
+
+
+def _as_column(value: Any) -> Any:
+    if hasattr(value, "tocsr"):
+        return value.tocsr()
+    if isinstance(value, np.ndarray):
+        stays = isinstance(value, np.memmap) or (value.nbytes > _LARGEST_COPY and not value.flags.c_contiguous)
+    else:  # HDF5, Zarr and their like.
+        stays = hasattr(value, "chunks") and hasattr(value, "shape")
+    if stays:
+        return value
+    view = as_array(value).view()
+    view.flags.writeable = False  # Lets an accelerator keep its copy from one step to the next.
+    return view
+
+
+def _is_ready(column: Any) -> bool:
+    return type(column) is np.ndarray and column.flags.c_contiguous and not column.dtype.hasobject
+
+
+def _read(column: Any, rows: Array) -> Array:
+    if isinstance(column, np.ndarray) or hasattr(column, "tocsr"):
+        return as_array(column[rows])
+    ascending = np.sort(rows)  # HDF5 reads in no other order.
+    first, last = int(ascending[0]), int(ascending[-1])
+    found = column[first : last + 1] if last - first + 1 == len(rows) else column[ascending]
+    return as_array(np.asarray(found)[np.searchsorted(ascending, rows)])

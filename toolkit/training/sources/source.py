@@ -1,0 +1,53 @@
+"""What the loops need from data."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from toolkit.training.batches import Batches
+
+Position = dict[str, Any]
+
+
+class Source:
+    """Gives batches in passes. Before the first `restart` it is like a source whose pass has ended."""
+
+    length: int | None = None  # Batches in a pass, if that is known.
+    endless = False
+    cannot_rewind: str | None = None  # What the data is, if `seek` cannot return to a position in it.
+
+    def restart(self) -> None:
+        """Begins the next pass."""
+        raise NotImplementedError
+
+    def peek(self) -> Batches | None:
+        """The next batches, or None at the end of a pass."""
+        raise NotImplementedError
+
+    def advance(self, count: int) -> None:
+        """Moves past `count` of the batches that `peek` gave."""
+        raise NotImplementedError
+
+    def position(self) -> Position:
+        return {}
+
+    def seek(self, position: Position) -> None:
+        """Goes to where a source of the same data was, perhaps in another process."""
+
+    def on_epoch_begin(self) -> None: ...
+
+    def on_epoch_end(self) -> None: ...
+
+    def close(self) -> None:
+        """Stops any threads."""
+
+
+def require_count(name: str, value: Any, lowest: int = 1) -> int:
+    try:
+        count = operator.index(int(value) if isinstance(value, float) and value.is_integer() else value)
+    except TypeError:
+        count = lowest - 1
+    if count < lowest:
+        raise ValueError(f"`{name}` must be a whole number of at least {lowest}, but is {value!r}.")
+    return count

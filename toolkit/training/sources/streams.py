@@ -1,0 +1,177 @@
+"""Data that arrives in batches: data sets, iterators, generators and other iterables."""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sized
+from typing import Any
+
+from toolkit.engine import random
+from toolkit.training.batches import Batches, one_batch
+from toolkit.training.sources.source import Position, Source
+
+_END = object()
+
+
+class Stream(Source):
+    """Reads `_elements` one batch at a time, and only when it is asked for one."""
+
+    _elements: Any = None
+    _next: Batches | None = None
+
+    def _fetch(self) -> Any:
+        return next(self._elements, _END)
+
+    def peek(self) -> Batches | None:
+        if self._next is None and self._elements is not None and (element := self._fetch()) is not _END:
+            self._next = one_batch(element)
+        return self._next
+
+    def advance(self, count: int) -> None:
+        self._next = None
+
+    def _position_of(self, iterator: Any) -> Position:
+        """Where one of `toolkit.data`'s iterators would be, had the batch that is waiting not been read."""
+        position = dict(iterator.position())
+        position["consumed"] -= self._next is not None
+        return position
+
+
+class IterableSource(Stream):
+    """Anything that can be iterated anew for each pass, such as PyTorch's DataLoader."""
+
+    def __init__(self, iterable: Iterable[Any]) -> None:
+        self._iterable, self.cannot_rewind = iterable, type(iterable).__name__
+        try:
+            self.length = len(iterable) if isinstance(iterable, Sized) else None
+        except TypeError:
+            self.length = None
+
+    def restart(self) -> None:
+        self._elements, self._next = iter(self._iterable), None
+
+
+class IteratorSource(Stream):
+    """A generator or other iterator, which has one pass only and stays the user's: nothing is read ahead."""
+
+    def __init__(self, iterator: Iterator[Any]) -> None:
+        self._elements = iterator
+        self._seeks = hasattr(iterator, "position") and hasattr(iterator, "seek")
+        self.cannot_rewind = None if self._seeks else type(iterator).__name__
+
+    def restart(self) -> None:
+        pass
+
+    def position(self) -> Position:
+        return self._position_of(self._elements) if self._seeks else {}
+
+    def seek(self, position: Position) -> None:
+        if self._seeks:
+            self._elements.seek(position)
+            self._next = None
+
+
+class DatasetSource(Stream):
+    """A `toolkit.data.Dataset`, which prepares the next batches while a step runs."""
+
+    def __init__(self, dataset: Any) -> None:
+        from toolkit.data import INFINITE_CARDINALITY
+        from toolkit.data.optimizer import is_gathered
+
+        self._dataset = dataset if is_gathered(dataset._plan) else dataset.prefetch(2)
+        count = int(dataset.cardinality())
+        self.length, self.endless = count if count >= 0 else None, count == INFINITE_CARDINALITY
+
+    def restart(self) -> None:
+        self.close()
+        self._elements = self._dataset.as_array_iterator()
+
+    def position(self) -> Position:
+        iterator = None if self._elements is None else self._position_of(self._elements)
+        return {"iterator": iterator, "dataset": self._dataset.get_state()}
+
+    def seek(self, position: Position) -> None:
+        self.close()
+        if position["iterator"] is not None:
+            self.restart()
+            self._elements.seek(position["iterator"])
+        self._dataset.set_state(position["dataset"])
+
+    def close(self) -> None:
+        if self._elements is not None:
+            self._elements.close()
+        self._elements = self._next = None
+
+
+class PyDatasetSource(Stream):
+    """A `PyDataset`. Shuffling changes the order of its batches."""
+
+    def __init__(self, dataset: Any, shuffle: bool) -> None:
+        self._dataset, self.length = dataset, dataset.num_batches
+        self.endless = self.length is None
+        self._seed = random.fresh_seed() if shuffle and not self.endless else None
+        self._passes = self._done = 0
+        self._hooks_called = 0  # `on_epoch_begin` and `on_epoch_end`, which alternate.
+
+    def restart(self) -> None:
+        self.close()
+        self._passes, self._done, self.length = self._passes + 1, 0, self._dataset.num_batches
+
+    def peek(self) -> Batches | None:
+        if self._elements is None and self._passes:
+            self._elements = self._load(self._remaining())
+        return super().peek()
+
+    def _remaining(self) -> Iterable[int]:
+        if self.length is None:
+            return itertools.count(self._done)
+        if self._seed is None:
+            return range(self._done, self.length)
+        return map(int, random.permutation(self.length, self._seed + (self._passes << 32))[self._done :])
+
+    def _load(self, indices: Iterable[int]) -> Generator[Any, None, None]:
+        dataset = self._dataset
+        if dataset.workers <= 1:
+            yield from (dataset[index] for index in indices)
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        pool, pending = ThreadPoolExecutor(dataset.workers, "toolkit-py-dataset"), deque[Any]()
+        try:
+            for index in indices:
+                pending.append(pool.submit(dataset.__getitem__, index))
+                if len(pending) >= dataset.max_queue_size:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def advance(self, count: int) -> None:
+        self._done, self._next = self._done + 1, None
+
+    def on_epoch_begin(self) -> None:
+        self._hooks_called += 1
+        self._dataset.on_epoch_begin()
+
+    def on_epoch_end(self) -> None:
+        self.close()  # The hook may change the data, which spoils what was loaded ahead.
+        self._hooks_called += 1
+        self._dataset.on_epoch_end()
+
+    def position(self) -> Position:
+        return {"seed": self._seed, "passes": self._passes, "done": self._done, "hooks": self._hooks_called}
+
+    def seek(self, position: Position) -> None:
+        """Calls the epoch hooks as often as they were called then, since they may reshuffle the user's samples."""
+        self.close()
+        while self._hooks_called < position["hooks"]:
+            (self.on_epoch_end if self._hooks_called % 2 else self.on_epoch_begin)()
+        self._seed, self._passes, self._done = position["seed"], position["passes"], position["done"]
+        self.length = self._dataset.num_batches
+
+    def close(self) -> None:
+        if self._elements is not None:
+            self._elements.close()
+        self._elements = self._next = None

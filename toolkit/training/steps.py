@@ -1,0 +1,241 @@
+"""Running a model's `train_step`, `test_step` or `predict_step`: traced for each kind of batch, or eagerly."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from toolkit.callbacks.callback import Stage
+from toolkit.engine import config, context, defaults, dtypes, nest, ops
+from toolkit.engine.dtypes import DType
+from toolkit.engine.shapes import Spec, TensorShape
+from toolkit.engine.tensor import Array, Operand, Tensor
+from toolkit.engine.tracing.atomic import AtomicTrace
+from toolkit.engine.tracing.concrete import Trace
+from toolkit.engine.tracing.guarded import guarded_trace
+from toolkit.engine.variable import Variable, all_or_nothing
+from toolkit.training.batches import Batches, Layout
+from toolkit.training.class_weights import ClassWeights, with_class_weights
+from toolkit.training.guards import guarding, rehearsal
+from toolkit.training.interrupts import Interrupts
+
+# How long a run of steps aims to last. Between runs the progress bar is drawn and Ctrl-C takes effect.
+SECONDS_PER_RUN = 0.1
+_MOST_TRACES, _MOST_SHAPES = 32, 1024
+
+
+def call_step(model: Any, stage: Stage, layout: Layout, tensors: Sequence[Tensor], class_weights: ClassWeights) -> Any:
+    """One step on one batch, recorded or run as the caller has arranged."""
+    model._note_use()
+    if any(x.dtype.is_floating and x.dtype is not defaults.floatx() for x in tensors):
+        precision = _precision_of(model)
+        tensors = [ops.cast(x, precision) if x.dtype.is_floating else x for x in tensors]
+    data = layout.assemble(tensors)
+    if class_weights:
+        data = with_class_weights(model, data, class_weights)
+    token = guarding.set(stage == "train" and model.check_finite)
+    try:
+        return getattr(model, f"{stage}_step")(data)
+    finally:
+        guarding.reset(token)
+
+
+def _precision_of(model: Any) -> DType:
+    inputs = model.inputs if model._port_count("inputs") else ()
+    wide = any(part.dtype == dtypes.float64 for part in (*inputs, *model._flatten_layers()))
+    return dtypes.float64 if wide else defaults.floatx()
+
+
+def run_eagerly(model: Any, stage: Stage, batches: Batches, offset: int = 0, class_weights: ClassWeights = ()) -> Any:
+    tensors = [ops.from_array(array.copy()) for array in batches.batch(offset)]
+    return call_step(model, stage, batches.layout, tensors, class_weights)
+
+
+class TracedStep:
+    """A step for batches of certain shapes. Given whole arrays and an order, it gathers its own batches."""
+
+    def __init__(
+        self, model: Any, stage: Stage, batches: Batches, shapes: list[TensorShape], class_weights: ClassWeights
+    ) -> None:
+        self.kind, self.shapes = _kind_of(batches, class_weights), shapes
+        self._cursor = None if batches.order is None else Variable(np.int64(0), trainable=False, name="cursor")
+        self._pace = 0, 1  # A batch size, and how many such steps fill a run.
+        layout, cursor = batches.layout, self._cursor
+        specs = [Spec(shape, array.dtype) for shape, array in zip(shapes, batches.arrays)]
+
+        def step(*tensors: Tensor) -> Any:
+            if cursor is None:
+                return call_step(model, stage, layout, tensors, class_weights)
+            *arrays, order = tensors
+            rows = ops.gather(order, cursor, checked=False)
+            batch = [ops.gather(array, rows, checked=False) for array in arrays]
+            result = call_step(model, stage, layout, batch, class_weights)
+            # Last, so that after a failure the cursor is on the batch that failed.
+            cursor.assign(ops.where(cursor + 1 < ops.dims(order)[0], cursor + 1, 0))
+            return result
+
+        if cursor is not None:
+            specs = [Spec((None, *spec.shape[1:]), spec.dtype) for spec in specs]
+            specs.append(Spec((None, shapes[0][0]), dtypes.int64))
+        self.trace: Trace = guarded_trace(step, *specs)
+        self._runner = self.trace if stage == "predict" else AtomicTrace(self.trace)
+        self._revision, self._owns_results = -1, False
+        self.turn = threading.RLock()  # The cursor and the backups serve one run at a time.
+
+    def steps_per_run(self, batches: Batches) -> int:
+        return self._pace[1] if batches.order is not None and self._pace[0] == batches.order.shape[1] else 1
+
+    def run(self, batches: Batches, count: int) -> Sequence[Array]:
+        if self._cursor is None or batches.order is None:
+            return self._runner.run(batches.arrays)
+        if self._cursor.storage.array != batches.first:
+            self._cursor.assign(batches.first)
+        started = time.perf_counter()
+        outputs = self._runner.run([*batches.arrays, batches.order], count)
+        if len(batches.order) > 1:
+            self._pace = batches.order.shape[1], int(count * SECONDS_PER_RUN / (time.perf_counter() - started)) or 1
+        return outputs
+
+    def finished_before_failure(self, batches: Batches) -> int:
+        return 0 if self._cursor is None else int(self._cursor) - batches.first
+
+    def predict(self, arrays: Sequence[Array]) -> Any:
+        """The outputs, as arrays that the caller may change."""
+        outputs = self.trace.run(arrays)
+        if self._revision != config.revision:
+            self._revision, self._owns_results = config.revision, config.backend() == "native"
+        if self._owns_results:
+            return self.trace.pack([y if y.flags.owndata and y.flags.writeable else y.copy() for y in outputs])
+        return self.trace.pack([np.array(y) for y in outputs])
+
+
+def _kind_of(batches: Batches, class_weights: ClassWeights) -> Hashable:
+    return batches.layout, batches.order is None, class_weights, *[(x.dtype, x.ndim) for x in batches.arrays]
+
+
+def _batch_shapes(batches: Batches) -> list[tuple[int, ...]]:
+    if batches.order is None:
+        return [array.shape for array in batches.arrays]
+    return [(batches.order.shape[1], *array.shape[1:]) for array in batches.arrays]
+
+
+class StepCache:
+    """The traces of one of a model's steps. The batch size is left free, and so are other axes once they vary."""
+
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
+        self.by_shapes: dict[Hashable, TracedStep] = {}
+        self._steps: list[TracedStep] = []
+        self._lock = threading.RLock()
+        self.scoring = threading.RLock()  # Held by whoever is filling the metrics through these steps.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StepCache, (self.stage,)
+
+    def find(self, model: Any, batches: Batches, class_weights: ClassWeights = ()) -> TracedStep:
+        shapes = _batch_shapes(batches)
+        key = _kind_of(batches, class_weights), *shapes
+        step = self.by_shapes.get(key)
+        if step is None or step.trace.is_stale:
+            with self._lock, context.init_scope():
+                step = self._search(model, batches, list(map(TensorShape, shapes)), class_weights)
+                self.remember(key, step)
+        return step
+
+    def remember(self, key: Hashable, step: TracedStep) -> None:
+        if len(self.by_shapes) >= _MOST_SHAPES:
+            self.by_shapes.clear()
+        self.by_shapes[key] = step
+
+    def _search(self, model: Any, batches: Batches, exact: list[TensorShape], weights: ClassWeights) -> TracedStep:
+        fresh = [step for step in self._steps[-_MOST_TRACES:] if not step.trace.is_stale]
+        if len(fresh) < len(self._steps):
+            self._steps = fresh
+            self.by_shapes.clear()
+        similar = [step for step in fresh if step.kind == _kind_of(batches, weights)]
+        for step in similar:
+            if all(map(TensorShape.is_compatible_with, step.shapes, exact)):
+                return step
+
+        def attempt(shapes: list[TensorShape]) -> TracedStep | None:
+            try:
+                return TracedStep(model, self.stage, batches, shapes, weights)
+            except Exception:  # The model's code may need sizes as Python numbers, as in `x.shape[0]`.
+                return None
+
+        free = [TensorShape((None, *shape[1:]) if shape else ()) for shape in exact]
+        found = attempt(free)
+        if found is None:
+            found = TracedStep(model, self.stage, batches, exact, weights)
+        elif similar:  # Only now that these shapes have passed the layers' checks may their sizes be forgotten.
+            found = attempt(list(map(TensorShape.most_specific_compatible_shape, free, similar[-1].shapes))) or found
+        self._steps.append(found)
+        return found
+
+
+class StepRunner:
+    """Runs training or test steps, as many at a time as it is allowed, and counts those that finish."""
+
+    def __init__(self, model: Any, stage: Stage, interrupts: Interrupts, class_weights: ClassWeights = ()) -> None:
+        self._model, self._stage, self._interrupts, self._class_weights = model, stage, interrupts, class_weights
+        self._cache: StepCache = model._step_cache(stage)
+        self._result: Any = None
+        self.step: TracedStep | None = None
+        self.finished = 0  # In the latest `run`, even if it failed.
+
+    def prepare(self, batches: Batches) -> None:
+        """Creates the variables that a step on these batches needs, and changes none."""
+        if not self._model.run_eagerly:
+            self._cache.find(self._model, batches, self._class_weights)
+            return
+        with rehearsal():
+            self.rerun(batches)
+
+    def rerun(self, batches: Batches, offset: int = 0) -> Any:
+        return run_eagerly(self._model, self._stage, batches, offset, self._class_weights)
+
+    def run(self, batches: Batches, most: int = 1) -> None:
+        self.finished = 0
+        if self._model.run_eagerly:
+            with all_or_nothing():
+                self.step, self._result = None, nest.map_structure(_snapshot, self.rerun(batches))
+            self.finished = 1
+            return
+        step = self._cache.find(self._model, batches, self._class_weights)
+        count = min(most, len(batches), step.steps_per_run(batches))
+        with step.turn, self._interrupts:
+            try:
+                self.step, self._result = step, step.run(batches, count)
+            except Exception:
+                self.finished = step.finished_before_failure(batches)
+                raise
+            self.finished = count
+
+    def logs(self) -> dict[str, Any]:
+        """What the latest finished step returned, in Python numbers."""
+        if self._result is None and self.step is None:
+            return {}
+        return as_logs(self.step.trace.pack(self._result) if self.step else self._result, self._stage)
+
+
+def _snapshot(value: Any) -> Any:
+    return value.peek() if isinstance(value, Operand) else value
+
+
+def as_logs(results: Any, stage: Stage = "train") -> dict[str, Any]:
+    if results is not None and not isinstance(results, dict):
+        raise TypeError(f"`{stage}_step` must return a dict such as {{'loss': ...}}, not a {type(results).__name__}.")
+    logs: dict[str, Any] = {}
+    for name, value in sorted((results or {}).items()):
+        value = _snapshot(value)
+        if isinstance(value, dict):
+            logs |= as_logs(value)
+        elif isinstance(value, (np.ndarray, np.generic)):
+            logs[name] = np.array(value) if value.ndim else float(value) if value.dtype.kind in "fiub" else value.item()
+        else:
+            logs[name] = value
+    return logs

@@ -1,0 +1,250 @@
+"""`fit`, `evaluate`, `predict` and their single-batch forms."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolkit.callbacks.callback import Logs, Stage
+from toolkit.callbacks.history import History
+from toolkit.engine.tracing.concrete import Trace
+from toolkit.training import loops, predicting
+from toolkit.training.batches import one_batch
+from toolkit.training.class_weights import parse_class_weight
+from toolkit.training.compilable import Compilable
+from toolkit.training.fitting import Fit, TrainingLoop
+from toolkit.training.guards import NonFiniteLossError, find_cause
+from toolkit.training.interrupts import Interrupts
+from toolkit.training.loops import Loop, open_callbacks, step_limit
+from toolkit.training.sources import DEFAULT_BATCH_SIZE, gather_arguments, open_source, require_count
+from toolkit.training.steps import StepCache, StepRunner
+from toolkit.training.validation import open_validation
+
+
+class Trainer(Compilable):
+    """The part of a model that runs steps over data."""
+
+    history: History | None = None
+    stop_training = stop_evaluating = stop_predicting = False
+    _fit: Fit | None = None
+    _predict_steps: StepCache | None = None
+    _unversioned = Compilable._unversioned | {"history", "stop_training", "stop_evaluating", "stop_predicting"}
+
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: int | str = "auto",
+        callbacks: Any = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: bool | str = True,
+        class_weight: Any = None,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+        validation_batch_size: int | None = None,
+        validation_freq: int | Container[int] = 1,
+    ) -> History:
+        """Trains from `initial_epoch` until `epochs` are done, and returns each epoch's logs.
+
+        `x` and `y` hold samples (arrays, lists, pandas objects, HDF5 datasets, or lists and dicts of these), or `x`
+        alone gives batches (a Dataset, PyDataset or generator). With `steps_per_epoch`, each epoch carries on in the
+        data where the last one stopped. `verbose` is 0 for silence, 1 for a bar and 2 for a line per epoch.
+        """
+        self._require_compiled("fit")
+        span = range(require_count("initial_epoch", initial_epoch, 0), require_count("epochs", epochs, 0))
+        class_weights, interrupts = parse_class_weight(class_weight), Interrupts()
+        if not isinstance(validation_freq, Container):
+            validation_freq = require_count("validation_freq", validation_freq)
+        if validation_batch_size is not None:
+            batch_size_held_out: int | None = require_count("validation_batch_size", validation_batch_size)
+        else:
+            batch_size_held_out = batch_size and require_count("batch_size", batch_size)
+        with ExitStack() as stack:
+            source = stack.enter_context(closing(open_source(self, x, y, sample_weight, batch_size, shuffle)))
+            held_out = open_validation(self, source, validation_data, validation_split, batch_size_held_out)
+            limit = step_limit(source, "steps_per_epoch", steps_per_epoch)
+            hooks = open_callbacks(self, callbacks, verbose, history=True, epochs=epochs, steps=limit or source.length)
+            stack.callback(hooks.clean_up)
+            training, validation = TrainingLoop(self, "train", source, limit, hooks, interrupts, class_weights), None
+            if held_out is not None:
+                stack.callback(held_out.close)
+                held_out_limit = step_limit(held_out, "validation_steps", validation_steps)
+                validation = Loop(self, "test", held_out, held_out_limit, hooks, interrupts)
+            history: History = hooks.find(History)[0]
+            stack.enter_context(interrupts.watching())
+            stack.callback(setattr, self, "_fit", self._fit)
+            self.history, self._fit = history, Fit(training, validation, span, validation_freq)
+            self._fit.run()
+        return history
+
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        sample_weight: Any = None,
+        steps: int | None = None,
+        callbacks: Any = None,
+        return_dict: bool = False,
+    ) -> Any:
+        """The loss and the metrics on data in any form that `fit` takes: a number, a list or, on request, a dict."""
+        self._require_compiled("evaluate")
+        interrupts = Interrupts()
+        with ExitStack() as stack:
+            source = stack.enter_context(closing(open_source(self, x, y, sample_weight, batch_size)))
+            limit = step_limit(source, "steps", steps)
+            hooks = open_callbacks(self, callbacks, verbose, epochs=1, steps=limit or source.length)
+            stack.callback(hooks.clean_up)
+            stack.enter_context(self._borrowing_metrics())
+            stack.enter_context(interrupts.watching())
+            logs = loops.evaluate(Loop(self, "test", source, limit, hooks, interrupts), "steps")
+        return logs if return_dict else self._in_metric_order(logs)
+
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: int | str = "auto",
+        steps: int | None = None,
+        callbacks: Any = None,
+    ) -> Any:
+        """The outputs for all of `x`, as arrays, computed a batch at a time."""
+        if not verbose and callbacks is None and steps is None and _fits_one_batch(x, batch_size):
+            return Trainer.predict_on_batch(self, x)
+        with closing(open_source(self, x, batch_size=batch_size)) as source:
+            limit = step_limit(source, "steps", steps)
+            hooks = open_callbacks(self, callbacks, verbose, epochs=1, steps=limit or source.length)
+            try:
+                return predicting.predict(self, source, limit, hooks)
+            finally:
+                hooks.clean_up()
+
+    def predict_on_batch(self, x: Any) -> Any:
+        """The outputs for one batch, as arrays."""
+        if type(x) is not np.ndarray or not (x.flags.c_contiguous and x.flags.aligned):
+            return predicting.predict_batch(self, one_batch(gather_arguments(self, x)))
+        cache, key = self._predict_steps or self._step_cache("predict"), (x.shape, x.dtype)
+        step = cache.by_shapes.get(key)
+        if step is None or step.trace.is_stale:
+            batch = one_batch(x)
+            if self.run_eagerly or batch.arrays[0] is not x:
+                return predicting.predict_batch(self, batch)
+            step = cache.find(self, batch)
+            cache.remember(key, step)
+        return step.predict((x,))
+
+    def train_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None, return_dict: bool = False
+    ) -> Any:
+        """Takes one training step, and returns that batch's loss and metrics."""
+        logs = self._run_one_step("train", x, y, sample_weight, class_weight)
+        return logs if return_dict else self._in_metric_order(logs)
+
+    def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False) -> Any:
+        """The loss and the metrics of one batch."""
+        with self._borrowing_metrics():
+            logs = self._run_one_step("test", x, y, sample_weight)
+        return logs if return_dict else self._in_metric_order(logs)
+
+    def _run_one_step(self, stage: Stage, x: Any, y: Any, sample_weight: Any, class_weight: Any = None) -> Logs:
+        self._require_compiled(f"{stage}_on_batch")
+        batch, interrupts = one_batch(gather_arguments(self, x, y, sample_weight)), Interrupts()
+        runner = StepRunner(self, stage, interrupts, parse_class_weight(class_weight))
+        self.reset_metrics()
+        try:
+            with interrupts.watching():
+                runner.run(batch)
+        except NonFiniteLossError as error:
+            cause = find_cause(self, batch, 0, lambda: runner.rerun(batch))
+            raise FloatingPointError(f"The loss is {error.loss}, so the step was not applied. {cause}") from None
+        return runner.logs()
+
+    def _require_compiled(self, method: str) -> None:
+        if not self.compiled:
+            raise ValueError(f"Call `model.compile(optimizer, loss)` before `{method}`.")
+
+    def _step_cache(self, stage: Stage) -> StepCache:
+        name = f"_{stage}_steps"
+        cache: StepCache = vars(self).get(name) or vars(self).setdefault(name, StepCache(stage))
+        return cache
+
+    @contextmanager
+    def _borrowing_metrics(self) -> Iterator[None]:
+        """Keeps an evaluation from mixing its totals with another thread's, or with those of an epoch under way."""
+        with self._step_cache("test").scoring:
+            if not (self._fit and self._fit.within_epoch):
+                yield
+                return
+            metrics = [*self.metrics, *self._metrics_by_log_name().values()]
+            totals = [(variable, variable.read()) for metric in metrics for variable in metric.variables]
+            try:
+                yield
+            finally:
+                self.reset_metrics()
+                for variable, value in totals:
+                    variable.assign(value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_fit": None}
+
+    # What callbacks ask of the run that they are part of.
+
+    @property
+    def steps_in_epoch(self) -> int:
+        """During `fit`, how many training steps of this epoch have finished."""
+        return self._fit.training.done if self._fit else 0
+
+    def last_train_step(self) -> tuple[Trace | None, Any, Any]:
+        """During `fit`: the latest trace (None if eager), arrays to run it on, and a batch as `train_step` takes it."""
+        if not self._fit or (batches := self._fit.training.latest) is None:
+            return None, None, None
+        step = self._fit.training.runner.step
+        arrays = batches.arrays if batches.order is None else [*batches.arrays, batches.order]
+        return step.trace if step else None, arrays, batches.layout.assemble(batches.batch())
+
+    @property
+    def _checks_every_loss(self) -> bool:
+        return self.check_finite and not self._overrides("train_step")
+
+    def _current_fit(self) -> Fit:
+        if self._fit is None:
+            raise RuntimeError("BackupAndRestore works only in `fit`. In a custom loop, use `tf.train.Checkpoint`.")
+        return self._fit
+
+    def _run_diverged(self) -> bool:
+        return self._current_fit().training.diverged is not None
+
+    def _sources_that_cannot_rewind(self) -> list[str]:
+        fit = self._current_fit()
+        loops = {"training": fit.training, "validation": fit.validation}
+        kinds = {use: loop.source.cannot_rewind for use, loop in loops.items() if loop}
+        return [f"The {use} data, a {kind}," for use, kind in kinds.items() if kind]
+
+    def _save_backup(self, path: Path) -> None:
+        from toolkit.training import resuming
+
+        resuming.save(self._current_fit(), path)
+
+    def _restore_backup(self, path: Path) -> None:
+        from toolkit.training import resuming
+
+        resuming.restore(self._current_fit(), path)
+
+
+def _fits_one_batch(x: Any, batch_size: int | None) -> bool:
+    most = DEFAULT_BATCH_SIZE if batch_size is None else batch_size
+    if type(x) is np.ndarray:
+        return x.ndim > 0 and 0 < len(x) <= most
+    parts = x.values() if type(x) is dict else x if type(x) in (list, tuple) else ()
+    sizes = {len(part) if type(part) is np.ndarray and part.ndim else 0 for part in parts}
+    return len(sizes) == 1 and 0 < sizes.pop() <= most

@@ -1,0 +1,54 @@
+"""The validation data of `fit`, whichever way it was given."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import nest
+from toolkit.engine.tensor import Array
+from toolkit.training.batches import unpack_x_y_sample_weight
+from toolkit.training.loops import warn_user
+from toolkit.training.sources import ArraySource, Source, open_source
+
+_MOST_LABELS_READ = 10_000
+
+
+def open_validation(model: Any, training: Source, data: Any, split: float, batch_size: int | None) -> Source | None:
+    """Takes the split, if there is one, out of `training`. As in Keras, `data` has precedence over it."""
+    if data is not None:
+        return open_source(model, *unpack_x_y_sample_weight(data), batch_size)
+    if not split:
+        return None
+    if not 0 < split < 1:
+        raise ValueError(f"`validation_split` must lie between 0 and 1, but is {split!r}.")
+    if not isinstance(training, ArraySource):
+        raise ValueError("`validation_split` needs arrays. Divide this data yourself, and pass `validation_data`.")
+    held_out = training.split(split, batch_size)
+    targets = unpack_x_y_sample_weight(training.layout.assemble(training.columns))[1]
+    if any(_is_sorted_by_class(column) for column in nest.flatten(targets) if column is not None):
+        warn_user(
+            "The samples are sorted by class, and `validation_split` takes the last ones before any shuffling, so "
+            "training and validation see different classes. Shuffle the data first."
+        )
+    return held_out
+
+
+def _is_sorted_by_class(column: Any) -> bool:
+    """Whether each class forms one unbroken run, and the runs are too long for that to be chance."""
+    if len(column.shape) > 2 or not hasattr(column, "__array__"):
+        return False
+    labels = _as_labels(np.asarray(column[:: max(len(column) // _MOST_LABELS_READ, 1)]))
+    if labels is None:
+        return False
+    runs = 1 + np.count_nonzero(labels[1:] != labels[:-1])
+    return bool(1 < runs <= len(labels) / 4 and runs == len(np.unique(labels)))
+
+
+def _as_labels(targets: Array) -> Array | None:
+    if targets.dtype.kind not in "biuf" or (targets.dtype.kind == "f" and np.any(targets != np.rint(targets))):
+        return None
+    if targets.size == len(targets):
+        return targets.ravel()
+    return np.asarray(targets.argmax(1)) if np.all(targets.sum(1) == 1) else None
