@@ -7,11 +7,11 @@ from typing import Any
 
 from toolkit.engine import Tensor, ops
 from toolkit.engine.serialization import builtin
-from toolkit.layers import activations, constraints, initializers, regularizers
+from toolkit.layers import activations, initializers
 from toolkit.layers.arguments import Shape, is_integer, refuse_unsupported, require_integer
 from toolkit.layers.input_spec import InputSpec
 from toolkit.layers.layer import Layer
-from toolkit.layers.weighted import add_configured_weight
+from toolkit.layers.weighted import add_configured_weight, configure_weight, weight_settings
 
 
 @builtin("keras.layers")
@@ -44,12 +44,8 @@ class Dense(Layer):
         self.units = require_integer("units", units)
         self.activation = activations.get(activation)
         self.use_bias = use_bias
-        self.kernel_initializer = initializers.get(kernel_initializer)
-        self.bias_initializer = initializers.get(bias_initializer)
-        self.kernel_regularizer = regularizers.get(kernel_regularizer)
-        self.bias_regularizer = regularizers.get(bias_regularizer)
-        self.kernel_constraint = constraints.get(kernel_constraint)
-        self.bias_constraint = constraints.get(bias_constraint)
+        configure_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
         self.quantization_config = quantization_config
         self.input_spec = InputSpec(min_ndim=2)
         self.supports_masking = True
@@ -99,12 +95,8 @@ class EinsumDense(Layer):
         self.partial_output_shape = (output_shape,) if is_integer(output_shape) else tuple(output_shape)
         self.activation = activations.get(activation)
         self.bias_axes = bias_axes
-        self.kernel_initializer = initializers.get(kernel_initializer)
-        self.bias_initializer = initializers.get(bias_initializer)
-        self.kernel_regularizer = regularizers.get(kernel_regularizer)
-        self.bias_regularizer = regularizers.get(bias_regularizer)
-        self.kernel_constraint = constraints.get(kernel_constraint)
-        self.bias_constraint = constraints.get(bias_constraint)
+        configure_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
         self.quantization_config = quantization_config
 
     def build(self, input_shape: Shape) -> None:
@@ -114,21 +106,16 @@ class EinsumDense(Layer):
             raise ValueError(
                 f"The axis {min(unknown)!r} of the kernel or the bias is not in the output of {self.equation!r}."
             )
-        if (
-            isinstance(self.kernel_initializer, initializers.VarianceScaling)
-            and self.kernel_initializer.input_axes is None
-        ):
-            initializer = self.kernel_initializer.with_axes(
+        initializer = weight_settings(self, "kernel")["initializer"]
+        if isinstance(initializer, initializers.VarianceScaling) and initializer.input_axes is None:
+            initializer = initializer.with_axes(
                 [axis for axis, label in enumerate(kernel) if label not in result],
                 [axis for axis, label in enumerate(kernel) if label not in given],
             )
-        else:
-            initializer = self.kernel_initializer
-        self.kernel = add_configured_weight(self, "kernel", [sizes[label] for label in kernel], initializer)
+        self.kernel = add_configured_weight(self, "kernel", [sizes[label] for label in kernel], initializer=initializer)
         self.bias = None
         if self.bias_axes:
-            named = result.rstrip("0123456789")
-            first = min(map(named.index, self.bias_axes))
+            first = min(map(result.index, self.bias_axes))
             shape = [sizes[label] if label in self.bias_axes else 1 for label in result[first:]]
             self.bias = add_configured_weight(self, "bias", shape)
         fixed = {axis: sizes[label] for axis, label in enumerate(given) if label in kernel}

@@ -6,18 +6,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolkit.engine.weight import Weight
+from toolkit.layers import constraints, initializers, regularizers
 from toolkit.layers.layer import Layer
 
 
+def configure_weight(layer: Layer, prefix: str, initializer: Any, regularizer: Any, constraint: Any) -> None:
+    """Sets the layer's three attributes for one weight, from names, configs or objects."""
+    setattr(layer, f"{prefix}_initializer", initializers.get(initializer))
+    setattr(layer, f"{prefix}_regularizer", regularizers.get(regularizer))
+    setattr(layer, f"{prefix}_constraint", constraints.get(constraint))
+
+
+def weight_settings(layer: Layer, prefix: str) -> dict[str, Any]:
+    return {role: getattr(layer, f"{prefix}_{role}") for role in ("initializer", "regularizer", "constraint")}
+
+
 def add_configured_weight(
-    layer: Layer, name: str, shape: Sequence[Any], initializer: Any = None, prefix: str | None = None
+    layer: Layer, name: str, shape: Sequence[Any], prefix: str | None = None, **overrides: Any
 ) -> Weight:
-    """Adds a weight by the layer's attributes that start with `prefix`, which by default is the weight's name."""
-    prefix = prefix or name
-    return layer.add_weight(
-        name=name,
-        shape=tuple(shape),
-        initializer=initializer or getattr(layer, f"{prefix}_initializer"),
-        regularizer=getattr(layer, f"{prefix}_regularizer"),
-        constraint=getattr(layer, f"{prefix}_constraint"),
-    )
+    """Adds a weight as configured under `prefix`, which by default is the weight's name."""
+    return layer.add_weight(name=name, shape=tuple(shape), **weight_settings(layer, prefix or name) | overrides)

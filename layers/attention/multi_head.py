@@ -1,0 +1,271 @@
+"""Attention in several heads, each with learned projections of the queries, keys and values."""
+
+from __future__ import annotations
+
+import math
+import string
+from collections.abc import Sequence
+from typing import Any
+
+from toolkit.engine import Tensor, ops
+from toolkit.engine.serialization import builtin
+from toolkit.engine.shapes import normalize_axes
+from toolkit.layers.activation_layers import without_masked
+from toolkit.layers.arguments import Shape, is_integer, require_axes, require_integer, require_integers
+from toolkit.layers.attention.masks import all_of, distances, with_axis
+from toolkit.layers.dense import EinsumDense
+from toolkit.layers.initializers import Initializer
+from toolkit.layers.layer import Layer
+from toolkit.layers.noise import Dropout
+from toolkit.layers.weighted import configure_weight, weight_settings
+
+
+class ProjectedAttention(Layer):
+    """Projected tensors have shape (batch, *positions, heads, size). A subclass builds the projections."""
+
+    _query_dense: EinsumDense
+    _key_dense: EinsumDense
+    _value_dense: EinsumDense
+    _gate_dense: EinsumDense
+    _output_dense: EinsumDense
+    attention_axes: tuple[int, ...] | None = (1,)
+
+    def __init__(
+        self,
+        dropout: float,
+        use_bias: bool,
+        sliding_window: int | None,
+        use_gate: bool,
+        seed: int | None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._dropout_layer = Dropout(dropout, seed=seed, dtype=self.dtype_policy)
+        self.use_bias = use_bias
+        self.sliding_window = None if sliding_window is None else require_integer("sliding_window", sliding_window)
+        self.use_gate = use_gate
+        self.seed = seed
+        self.supports_masking = True
+
+    @property
+    def dropout(self) -> float:
+        return self._dropout_layer.rate
+
+    @dropout.setter
+    def dropout(self, rate: float) -> None:
+        self._dropout_layer.rate = rate
+
+    def _projection(
+        self, name: str, input_shape: Shape, sizes: Sequence[int], contracted: int = 1, activation: Any = None
+    ) -> EinsumDense:
+        """A built layer that replaces the input's last `contracted` axes with axes of these sizes."""
+        old, new = "ab"[:contracted], string.ascii_lowercase[2 : 2 + len(sizes)]
+        settings = {
+            # Each projection draws its own numbers, which a shared initializer would not.
+            f"{weight}_{role}": value.clone() if isinstance(value, Initializer) else value
+            for weight in ("kernel", "bias")
+            for role, value in weight_settings(self, weight).items()
+        }
+        settings |= {"name": name, "dtype": self.dtype_policy, "trainable": self.trainable}
+        equation = f"...{old},{old}{new}->...{new}"
+        layer = EinsumDense(equation, sizes, activation, new if self.use_bias else None, **settings)
+        layer._warns_of_lost_mask = False
+        layer.build(input_shape)
+        return layer
+
+    def call(
+        self,
+        query: Tensor,
+        value: Tensor,
+        key: Tensor | None = None,
+        query_mask: Any = None,
+        value_mask: Any = None,
+        key_mask: Any = None,
+        attention_mask: Any = None,
+        return_attention_scores: bool = False,
+        training: bool | None = None,
+        use_causal_mask: bool = False,
+    ) -> Any:
+        padding = with_axis(query_mask, -1), with_axis(value_mask, -2), with_axis(key_mask, -2)
+        allowed = all_of(*padding, attention_mask, self._position_mask(query, value, use_causal_mask))
+        queries, keys = self._query_dense(query), self._key_dense(value if key is None else key)
+        outputs, weights = self._attend(queries, keys, self._value_dense(value), allowed, return_attention_scores)
+        outputs = self._output_dense(outputs * self._gate_dense(query) if self.use_gate else outputs)
+        return (outputs, weights) if return_attention_scores else outputs
+
+    def _position_mask(self, query: Tensor, value: Tensor, causal: bool) -> Tensor | None:
+        if not (causal or self.sliding_window):
+            return None
+        behind = distances(ops.dims(query)[1], ops.dims(value)[1])
+        return all_of(behind >= 0 if causal else None, self.sliding_window and abs(behind) < self.sliding_window)
+
+    def _attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, allowed: Tensor | None, scores_wanted: bool
+    ) -> tuple[Tensor, Tensor]:
+        axes = self.attention_axes or ()
+        of_query = string.ascii_lowercase[: queries.ndim - 1]
+        of_key = "".join(label.upper() if axis in axes else label for axis, label in enumerate(of_query))
+        apart = "".join(label for axis, label in enumerate(of_query) if axis not in axes)
+        of_scores = apart + "".join(labels[axis] for labels in (of_query, of_key) for axis in axes)
+
+        scaled = queries * (1 / math.sqrt(queries.shape[-1]))
+        scores = ops.einsum(f"{of_query}z,{of_key}z->{of_scores}", scaled, keys)
+        if allowed is None:
+            weights = ops.softmax(scores, range(-len(axes), 0))
+        else:
+            allowed = self._aligned(allowed, scores, 2 * len(axes))
+            weights = ops.softmax(without_masked(scores, allowed), range(-len(axes), 0))
+            # For a query with no key, Keras gives zeros in these cases, and otherwise equal weights.
+            if scores_wanted or self.dropout or queries.ndim != 4:
+                weights = ops.where(allowed, weights, 0)
+        return ops.einsum(f"{of_scores},{of_key}z->{of_query}z", self._dropout_layer(weights), values), weights
+
+    def _aligned(self, mask: Tensor, scores: Tensor, positions: int) -> Tensor:
+        """The mask, with an axis for the heads and any others that it lacks before its `positions` last axes."""
+        leading = max(mask.ndim - positions, 0)
+        aligned = ops.expand_dims(mask, range(leading, leading + scores.ndim - mask.ndim))
+        pairs = zip(aligned.shape, scores.shape)
+        if aligned.ndim != scores.ndim or any(size not in (1, None, wanted) for size, wanted in pairs if wanted):
+            raise ValueError(
+                f"Layer {self.name!r} cannot apply a mask of shape {mask.shape} to scores of shape {scores.shape}. "
+                "`attention_mask` should have shape (batch, queries, keys)."
+            )
+        return aligned
+
+
+@builtin("keras.layers")
+class MultiHeadAttention(ProjectedAttention):
+    """Scaled dot-product attention in `num_heads` heads (Vaswani and others, 2017). `key` defaults to `value`.
+
+    `flash_attention` changes nothing.
+
+    >>> x = ops.ones((2, 5, 16))
+    >>> MultiHeadAttention(num_heads=4, key_dim=8)(x, x, use_causal_mask=True).shape
+    (2, 5, 16)
+    """
+
+    def __init__(
+        self,
+        num_heads: int,
+        key_dim: int,
+        value_dim: int | None = None,
+        dropout: float = 0.0,
+        use_bias: bool = True,
+        output_shape: Any = None,
+        attention_axes: Any = None,
+        sliding_window: int | None = None,
+        flash_attention: bool | None = None,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        use_gate: bool = False,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        kwargs["activity_regularizer"] = activity_regularizer
+        super().__init__(dropout, use_bias, sliding_window, use_gate, seed, **kwargs)
+        self.num_heads = require_integer("num_heads", num_heads)
+        self.key_dim = require_integer("key_dim", key_dim)
+        self.value_dim = require_integer("value_dim", key_dim if value_dim is None else value_dim)
+        count = len(output_shape) if isinstance(output_shape, Sequence) else 1
+        self._output_sizes = None if output_shape is None else require_integers("output_shape", output_shape, count)
+        axes = [attention_axes] if is_integer(attention_axes) else attention_axes
+        self.attention_axes = None if axes is None else tuple(require_axes("attention_axes", axes))
+        configure_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
+
+    def build(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> None:
+        key_shape, rank = key_shape or value_shape, len(query_shape)
+        self.attention_axes = normalize_axes(self.attention_axes or range(1, rank - 1), rank)
+        if {len(key_shape), len(value_shape)} != {rank} or rank < 3 or {0, rank - 1} & set(self.attention_axes):
+            raise ValueError(
+                f"Layer {self.name!r} attends over axes between the batch and the features of inputs of one rank, but "
+                f"got axes {self.attention_axes}, query {query_shape}, value {value_shape} and key {key_shape}."
+            )
+        for_keys, for_values = (self.num_heads, self.key_dim), (self.num_heads, self.value_dim)
+        # Keras's files name these four without the underscore that its subclasses use.
+        self.query_dense = self._projection("query", query_shape, for_keys)
+        self.key_dense = self._projection("key", key_shape, for_keys)
+        if self.use_gate:
+            self._gate_dense = self._projection("gate", query_shape, for_values, activation="sigmoid")
+        self.value_dense = self._projection("value", value_shape, for_values)
+        outputs = self._output_sizes or query_shape[-1:]
+        self.output_dense = self._projection("attention_output", (*query_shape[:-1], *for_values), outputs, 2)
+
+    _query_dense = property(lambda self: self.query_dense)  # type: ignore[assignment]
+    _key_dense = property(lambda self: self.key_dense)  # type: ignore[assignment]
+    _value_dense = property(lambda self: self.value_dense)  # type: ignore[assignment]
+    _output_dense = property(lambda self: self.output_dense)  # type: ignore[assignment]
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"output_shape": self._output_sizes}
+
+
+@builtin("keras.layers", "GroupQueryAttention")
+class GroupedQueryAttention(ProjectedAttention):
+    """Attention in which groups of query heads share one head of keys and values (Ainslie and others, 2023)."""
+
+    def __init__(
+        self,
+        head_dim: int,
+        num_query_heads: int,
+        num_key_value_heads: int,
+        dropout: float = 0.0,
+        use_bias: bool = True,
+        sliding_window: int | None = None,
+        flash_attention: bool | None = None,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        use_gate: bool = False,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        kwargs["activity_regularizer"] = activity_regularizer
+        super().__init__(dropout, use_bias, sliding_window, use_gate, seed, **kwargs)
+        self.head_dim = require_integer("head_dim", head_dim)
+        self.num_query_heads = require_integer("num_query_heads", num_query_heads)
+        self.num_key_value_heads = require_integer("num_key_value_heads", num_key_value_heads)
+        if num_query_heads % num_key_value_heads:
+            raise ValueError(
+                f"`num_key_value_heads` must divide `num_query_heads`, but they are {num_key_value_heads} and "
+                f"{num_query_heads}."
+            )
+        configure_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
+
+    def build(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> None:
+        key_shape = key_shape or value_shape
+        if {len(query_shape), len(key_shape), len(value_shape)} != {3}:
+            raise ValueError(
+                f"Layer {self.name!r} takes shapes (batch, time, features), but got query {query_shape}, "
+                f"value {value_shape} and key {key_shape}."
+            )
+        own, shared = (self.num_query_heads, self.head_dim), (self.num_key_value_heads, self.head_dim)
+        self._query_dense = self._projection("query", query_shape, own)
+        self._key_dense = self._projection("key", key_shape, shared)
+        if self.use_gate:
+            self._gate_dense = self._projection("gate", query_shape, own, activation="sigmoid")
+        self._value_dense = self._projection("value", value_shape, shared)
+        self._output_dense = self._projection("attention_output", (*query_shape[:-1], *own), query_shape[-1:], 2)
+
+    def _attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, allowed: Tensor | None, scores_wanted: bool
+    ) -> tuple[Tensor, Tensor]:
+        def for_each_query_head(x: Tensor) -> Tensor:
+            batch, time, groups, size = ops.dims(x)
+            repeated = ops.broadcast_to(x[:, :, :, None], (batch, time, groups, self.num_query_heads // groups, size))
+            return ops.reshape(repeated, (batch, time, self.num_query_heads, size))
+
+        return super()._attend(queries, for_each_query_head(keys), for_each_query_head(values), allowed, scores_wanted)
+
+
+GroupQueryAttention = GroupedQueryAttention

@@ -1,0 +1,100 @@
+"""Attention without projections, on a list `[query, value]` or `[query, value, key]`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from toolkit.engine import Tensor, ops, random
+from toolkit.engine.serialization import builtin
+from toolkit.layers.activation_layers import without_masked
+from toolkit.layers.arguments import Shape, require_choice, require_number
+from toolkit.layers.attention.masks import all_of, distances, with_axis
+from toolkit.layers.layer import Layer
+from toolkit.layers.seed_generator import SeedGenerator
+
+
+@builtin("keras.layers")
+class Attention(Layer):
+    """Averages the values by how well their keys match each query (Luong and others, 2015).
+
+    >>> query, value = ops.ones((1, 2, 4)), ops.ones((1, 6, 4))
+    >>> Attention()([query, value]).shape
+    (1, 2, 4)
+    """
+
+    def __init__(
+        self,
+        use_scale: bool = False,
+        score_mode: str = "dot",
+        dropout: float = 0.0,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.use_scale = use_scale
+        self.score_mode = require_choice("score_mode", score_mode, "dot", "concat")
+        self.dropout = require_number("dropout", dropout, 0, 1)
+        self.seed = seed
+        self.seed_generator = SeedGenerator(seed)
+
+    def build(self, input_shape: Sequence[Shape]) -> None:
+        self.scale = self.add_weight(name="scale", shape=(), initializer="ones") if self.use_scale else None
+        if self.score_mode == "concat":
+            self.concat_score_weight = self.add_weight(name="concat_score_weight", shape=(), initializer="ones")
+
+    def _scores(self, query: Tensor, key: Tensor) -> Tensor:
+        if self.score_mode == "dot":
+            scores = query @ ops.matrix_transpose(key)
+            return scores if self.scale is None else scores * self.scale
+        sums = _pair_sums(query, key)
+        return self.concat_score_weight * ops.reduce_sum(
+            ops.tanh(sums if self.scale is None else sums * self.scale), -1
+        )
+
+    def call(
+        self,
+        inputs: Sequence[Tensor],
+        mask: Any = None,
+        training: bool | None = False,
+        return_attention_scores: bool = False,
+        use_causal_mask: bool = False,
+    ) -> Any:
+        for name, given in (("inputs", inputs), ("mask", inputs if mask is None else mask)):
+            if not isinstance(given, (list, tuple)) or len(given) not in (2, 3):
+                raise ValueError(f"Layer {self.name!r} takes `{name}` as a list [query, value] or [query, value, key].")
+        query, value, key = inputs[0], inputs[1], inputs[-1]
+        query_mask, value_mask = (None, None) if mask is None else mask[:2]
+        scores = self._scores(query, key)
+        causal = distances(*ops.dims(scores)[-2:]) >= 0 if use_causal_mask else None
+        allowed = all_of(with_axis(value_mask, -2), causal)
+        weights = ops.softmax(scores if allowed is None else without_masked(scores, allowed))
+        if training and self.dropout:
+            weights = random.dropout(weights, self.dropout, self.seed_generator)
+        outputs = weights @ value
+        outputs = outputs if query_mask is None else ops.where(ops.expand_dims(query_mask, -1), outputs, 0)
+        return (outputs, weights) if return_attention_scores else outputs
+
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+        return None if previous_mask is None else previous_mask[0]
+
+
+@builtin("keras.layers")
+class AdditiveAttention(Attention):
+    """An `Attention` whose scores are `sum(scale * tanh(query + key))` (Bahdanau and others, 2015)."""
+
+    def __init__(self, use_scale: bool = True, dropout: float = 0.0, seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(use_scale, "dot", dropout, seed, **kwargs)
+
+    def build(self, input_shape: Sequence[Shape]) -> None:
+        self.scale = None
+        if self.use_scale:
+            self.scale = self.add_weight(name="scale", shape=input_shape[0][-1:], initializer="glorot_uniform")
+
+    def _scores(self, query: Tensor, key: Tensor) -> Tensor:
+        squashed = ops.tanh(_pair_sums(query, key))
+        return ops.reduce_sum(squashed if self.scale is None else self.scale * squashed, -1)
+
+
+def _pair_sums(query: Tensor, key: Tensor) -> Tensor:
+    return ops.expand_dims(query, -2) + ops.expand_dims(key, -3)

@@ -1,0 +1,64 @@
+"""What every kind of convolution shares: the geometry of its window, the bias and the activation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from toolkit.engine import Tensor
+from toolkit.layers import activations
+from toolkit.layers.arguments import Shape, require_choice, require_integers
+from toolkit.layers.channels import Spatial
+from toolkit.layers.input_spec import InputSpec
+from toolkit.layers.weighted import add_configured_weight
+
+
+class Convolution(Spatial):
+    """A subclass adds the kernels, and convolves inputs whose channels are last."""
+
+    _paddings: tuple[str, ...] = ("valid", "same")
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        strides: Any,
+        padding: str,
+        data_format: str | None,
+        dilation_rate: Any,
+        activation: Any,
+        use_bias: bool,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(data_format, **kwargs)
+        self.kernel_size = require_integers("kernel_size", kernel_size, self.rank)
+        self.strides, self.dilation_rate = require_steps(strides, dilation_rate, self.rank)
+        self.padding = require_choice("padding", str(padding).lower(), *self._paddings)
+        self.activation = activations.get(activation)
+        self.use_bias = use_bias
+
+    def _add_kernels(self, channels: int) -> int:
+        """Returns how many channels the output has."""
+        raise NotImplementedError
+
+    def _convolve(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def build(self, input_shape: Shape) -> None:
+        channels = input_shape[self._channel_axis]
+        if channels is None:
+            raise ValueError(f"Layer {self.name!r} needs to know its input's channels, but got shape {input_shape}.")
+        outputs = self._add_kernels(channels)
+        self.bias = add_configured_weight(self, "bias", (outputs,)) if self.use_bias else None
+        self.input_spec = InputSpec(ndim=self.rank + 2, axes={self._channel_axis: channels})
+
+    def call(self, inputs: Tensor) -> Any:
+        outputs = self._convolve(self._channels_last(inputs))
+        return self.activation(self._channels_back(outputs if self.bias is None else outputs + self.bias))
+
+
+def require_steps(strides: Any, dilation_rate: Any, rank: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    between, within = require_integers("strides", strides, rank), require_integers("dilation_rate", dilation_rate, rank)
+    if max(between) > 1 and max(within) > 1:
+        raise ValueError(
+            f"Only one of `strides` and `dilation_rate` may exceed 1, but they are {between} and {within}."
+        )
+    return between, within

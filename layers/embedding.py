@@ -1,0 +1,115 @@
+"""Layers that look up a learned vector for each integer."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+from toolkit.engine import Tensor, ops
+from toolkit.engine.serialization import builtin
+from toolkit.layers.arguments import Shape, refuse_unsupported, require_integer
+from toolkit.layers.layer import Layer
+from toolkit.layers.masking import get_mask, set_mask
+from toolkit.layers.weighted import add_configured_weight, configure_weight
+
+
+@builtin("keras.layers")
+class Embedding(Layer):
+    """Maps whole numbers below `input_dim` to vectors. With `mask_zero`, later layers skip the steps that are 0.
+
+    >>> Embedding(100, 8)(ops.convert([[4, 20, 4]])).shape
+    (1, 3, 8)
+    """
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        embeddings_initializer: Any = "uniform",
+        embeddings_regularizer: Any = None,
+        embeddings_constraint: Any = None,
+        mask_zero: bool = False,
+        weights: Any = None,
+        lora_rank: int | None = None,
+        lora_alpha: int | None = None,
+        quantization_config: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        if kwargs.pop("input_length", None) is not None:
+            warnings.warn("`input_length` has no effect. Give the length to the model's `Input`.", stacklevel=2)
+        # A cast to the layer's dtype could round one index into another.
+        super().__init__(**kwargs | {"autocast": False})
+        refuse_unsupported(self, lora_rank=lora_rank, lora_alpha=lora_alpha, quantization_config=quantization_config)
+        self.input_dim = require_integer("input_dim", input_dim)
+        self.output_dim = require_integer("output_dim", output_dim)
+        configure_weight(self, "embeddings", embeddings_initializer, embeddings_regularizer, embeddings_constraint)
+        self.mask_zero = self.supports_masking = mask_zero
+        self.quantization_config = quantization_config
+        if weights is not None:
+            self.build()
+            self.set_weights(weights if isinstance(weights, (list, tuple)) and len(weights) == 1 else [weights])
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        if not hasattr(self, "embeddings"):
+            self.embeddings = add_configured_weight(self, "embeddings", (self.input_dim, self.output_dim))
+
+    def call(self, inputs: Tensor) -> Tensor:
+        indices = ops.cast(inputs, "int32") if inputs.dtype.is_bool else inputs
+        advice = f"Layer {self.name!r} has input_dim={self.input_dim}, which must exceed every index."
+        ops.check_indices(indices, self.input_dim, "Embedding index", advice)
+        whole = indices if indices.dtype.is_integer else ops.cast(indices, "int32")
+        return ops.gather(self.embeddings, whole, checked=False)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+        return inputs != 0 if self.mask_zero else None
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        config.pop("weights", None)
+        return config
+
+
+@builtin("keras.layers")
+class ReversibleEmbedding(Embedding):
+    """An `Embedding` that, called with `reverse=True`, maps vectors back to one logit per token."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        tie_weights: bool = True,
+        embeddings_initializer: Any = "uniform",
+        embeddings_regularizer: Any = None,
+        embeddings_constraint: Any = None,
+        mask_zero: bool = False,
+        reverse_dtype: Any = None,
+        logit_soft_cap: float | None = None,
+        quantization_config: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        settings = embeddings_initializer, embeddings_regularizer, embeddings_constraint, mask_zero
+        refuse_unsupported(self, weights=kwargs.pop("weights", None), quantization_config=quantization_config)
+        super().__init__(input_dim, output_dim, *settings, **kwargs)
+        self.tie_weights = tie_weights
+        self.reverse_dtype = reverse_dtype
+        self.logit_soft_cap = logit_soft_cap
+        self.supports_masking = False  # The mask depends on the direction, so `call` attaches it.
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        super().build(input_shape)
+        if not self.tie_weights:
+            shape = self.output_dim, self.input_dim
+            self.reverse_embeddings = add_configured_weight(
+                self, "reverse_embeddings", shape, "embeddings", regularizer=None, constraint=None
+            )
+
+    def call(self, inputs: Tensor, reverse: bool = False) -> Tensor:
+        outputs = self._logits(inputs) if reverse else super().call(inputs)
+        set_mask(outputs, get_mask(inputs) if reverse else self.compute_mask(inputs))
+        return outputs
+
+    def _logits(self, vectors: Tensor) -> Tensor:
+        kernel = ops.transpose(self.embeddings) if self.tie_weights else self.reverse_embeddings
+        dtype = self.reverse_dtype or self.compute_dtype
+        logits = ops.cast(vectors, dtype) @ ops.cast(kernel, dtype)
+        return ops.tanh(logits / self.logit_soft_cap) * self.logit_soft_cap if self.logit_soft_cap else logits

@@ -1,0 +1,111 @@
+"""A function as a layer."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from toolkit.engine import nest, serialization
+from toolkit.engine.registry import get_registered_object
+from toolkit.engine.serialization import builtin
+from toolkit.layers.calling import map_shapes, placeholders, signature_of
+from toolkit.layers.layer import Layer
+
+
+@builtin("keras.layers")
+class Lambda(Layer):
+    """Computes `function(inputs, **arguments)`, passing on `mask` and `training` if the function takes them.
+
+    `output_shape` leaves out the batch, or is a function of the input's shape. It is needed only where tracing the
+    function cannot tell. A file holds the function's name and never its code, so loading needs `custom_objects`.
+
+    >>> Lambda(lambda x: x * x)([[1.0, 2.0]]).numpy().tolist()
+    [[1.0, 4.0]]
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        output_shape: Any = None,
+        mask: Any = None,
+        arguments: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if not callable(function):
+            raise ValueError(f"`function` must be callable, but is {function!r}.")
+        self.function = function
+        self._declared_shape = output_shape
+        self.mask = mask
+        self.arguments = dict(arguments or {})
+        self.supports_masking = mask is not None
+
+    def call(self, inputs: Any, mask: Any = None, training: bool | None = None) -> Any:
+        signature, arguments = signature_of(self.function), dict(self.arguments)
+        if signature.takes_mask:
+            arguments.setdefault("mask", mask)
+        if signature.takes_training:
+            arguments.setdefault("training", training)
+        return self.function(inputs, **arguments)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+        return self.mask(inputs, previous_mask) if callable(self.mask) else self.mask
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        if self._declared_shape is None:
+            return super().compute_output_spec(*args, **kwargs)
+        inputs = args[0] if args else kwargs["inputs"]
+        shapes = self.compute_output_shape(nest.map_structure(lambda x: x.shape, inputs))
+        declared = placeholders(shapes, self.compute_dtype)
+        try:
+            traced = super().compute_output_spec(*args, **kwargs)
+        except TypeError:  # The function needs values, so it can only run eagerly.
+            return declared
+        for found, told in zip(nest.flatten(traced), nest.flatten(declared)):
+            if found.shape.is_compatible_with(told.shape):
+                found.shape = found.shape.merge_with(told.shape)
+            else:
+                warnings.warn(
+                    f"Layer {self.name!r} gives shape {found.shape}, not the {told.shape} of its `output_shape`.",
+                    stacklevel=3,
+                )
+        return traced
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        if self._declared_shape is None:
+            return super().compute_output_shape(input_shape)
+        if callable(self._declared_shape):
+            return self._declared_shape(input_shape)
+        batch_sizes: list[int | None] = []
+        map_shapes(lambda shape: batch_sizes.append(shape[0]), input_shape)
+        return map_shapes(lambda shape: (batch_sizes[0], *shape), self._declared_shape)
+
+    def get_config(self) -> dict[str, Any]:
+        parts = {"function": self.function, "output_shape": self._declared_shape, "mask": self.mask}
+        given = {key: serialization.serialize(value) for key, value in parts.items() if value is not None}
+        return super().get_config() | given
+
+    @classmethod
+    def _config_names(cls, ours: Any) -> tuple[str, ...]:
+        return ("arguments",)
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        config = dict(config)
+        if _is_anonymous(config["function"]):
+            config["function"] = serialization.lookup_lambda(config.get("name", "<lambda>"))
+        if _is_anonymous(config.get("output_shape")):
+            config["output_shape"] = None  # Tracing finds it again.
+        if _is_anonymous(config.get("mask")):
+            key = f"{config.get('name')}/mask"
+            config["mask"] = get_registered_object(key)
+            if config["mask"] is None:
+                raise ValueError(f"The `mask` of this Lambda was a lambda. Supply it: `custom_objects={{{key!r}: f}}`.")
+        return super().from_config(config)
+
+
+def _is_anonymous(function: Any) -> bool:
+    return isinstance(function, dict) and (
+        function.get("class_name") == "__lambda__" or function.get("config") == "<lambda>"
+    )

@@ -1,0 +1,1 @@
+"""Layers that rescale their inputs, or a kernel, by its own statistics."""

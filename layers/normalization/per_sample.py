@@ -1,0 +1,136 @@
+"""Normalizations that look at one sample at a time, and so act the same in training and inference."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from toolkit.engine import Tensor, ops
+from toolkit.engine.serialization import builtin
+from toolkit.engine.shapes import normalize_axes
+from toolkit.layers.arguments import Shape, is_integer, require_axes, require_integer, require_number
+from toolkit.layers.input_spec import InputSpec
+from toolkit.layers.layer import Layer
+from toolkit.layers.normalization.affine import Affine, aligned, widened
+from toolkit.layers.regularizers import unit_length
+from toolkit.layers.weighted import configure_weight
+
+
+def _axis_list(axis: Any) -> list[int]:
+    return [int(axis)] if is_integer(axis) else list(require_axes("axis", axis))
+
+
+def _sizes_spec(axis: list[int], input_shape: Shape) -> InputSpec:
+    return InputSpec(axes={index: input_shape[index] for index in axis})
+
+
+@builtin("keras.layers")
+class LayerNormalization(Affine):
+    """Standardizes each sample along `axis`, then applies a learned scale and shift.
+
+    >>> LayerNormalization(epsilon=0.0)(ops.convert([[1.0, 5.0]])).numpy().tolist()
+    [[-1.0, 1.0]]
+    """
+
+    def __init__(
+        self,
+        axis: Any = -1,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        beta_regularizer: Any = None,
+        gamma_regularizer: Any = None,
+        beta_constraint: Any = None,
+        gamma_constraint: Any = None,
+        *,
+        rms_scaling: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(_axis_list(axis), epsilon, center and not rms_scaling, scale or rms_scaling, **kwargs)
+        self.rms_scaling = rms_scaling
+        configure_weight(self, "beta", beta_initializer, beta_regularizer, beta_constraint)
+        configure_weight(self, "gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
+
+    def build(self, input_shape: Shape) -> None:
+        super().build(input_shape)
+        self.input_spec = _sizes_spec(self.axis, input_shape) if self.scale or self.center else None
+
+    def call(self, inputs: Tensor) -> Tensor:
+        x = widened(inputs)
+        standard, _, variance = ops.standardize(x, self.axis, self.epsilon)
+        outputs = x * ops.rsqrt(variance + self.epsilon) if self.rms_scaling else standard
+        return self._scale_and_shift(outputs, inputs.dtype)
+
+
+@builtin("keras.layers")
+class GroupNormalization(Affine):
+    """Standardizes each sample within groups of channels. With `groups=-1`, each channel is a group."""
+
+    def __init__(
+        self,
+        groups: int = 32,
+        axis: int = -1,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        beta_regularizer: Any = None,
+        gamma_regularizer: Any = None,
+        beta_constraint: Any = None,
+        gamma_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(axis, epsilon, center, scale, **kwargs)
+        self.groups = groups if groups == -1 else require_integer("groups", groups)
+        configure_weight(self, "beta", beta_initializer, beta_regularizer, beta_constraint)
+        configure_weight(self, "gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
+
+    def build(self, input_shape: Shape) -> None:
+        channels = input_shape[self.axis]
+        if channels is None or channels % self.groups:
+            raise ValueError(f"Layer {self.name!r} cannot divide {channels} channels into {self.groups} groups.")
+        self.groups = channels if self.groups == -1 else self.groups
+        super().build(input_shape)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        sizes, axis = ops.dims(inputs), self.axis % inputs.ndim
+        split = (*sizes[:axis], self.groups, sizes[axis] // self.groups, *sizes[axis + 1 :])
+        within = [other for other in range(1, len(split)) if other != axis]
+        standard = ops.standardize(ops.reshape(widened(inputs), split), within, self.epsilon)[0]
+        return self._scale_and_shift(ops.reshape(standard, sizes), inputs.dtype)
+
+
+@builtin("keras.layers")
+class RMSNormalization(Layer):
+    """Divides each sample by its root mean square along `axis`, then applies a learned scale."""
+
+    def __init__(self, axis: Any = -1, epsilon: float = 1e-6, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.axis = _axis_list(axis)
+        self.epsilon = require_number("epsilon", epsilon, 0)
+
+    def build(self, input_shape: Shape) -> None:
+        shape = tuple(input_shape[axis] for axis in normalize_axes(self.axis, len(input_shape)))
+        self.scale = self.add_weight(name="scale", shape=shape, initializer="ones")
+        self.input_spec = _sizes_spec(self.axis, input_shape)
+
+    def call(self, x: Tensor) -> Tensor:
+        wide = widened(x)
+        mean_square = ops.reduce_mean(wide * wide, self.axis, keepdims=True)
+        outputs = wide * ops.rsqrt(mean_square + self.epsilon) * aligned(self.scale, self.axis, x.ndim)
+        return ops.cast(outputs, self.compute_dtype)
+
+
+@builtin("keras.layers")
+class UnitNormalization(Layer):
+    """Scales each sample to Euclidean length 1 along `axis`."""
+
+    def __init__(self, axis: Any = -1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.axis = require_axes("axis", axis)
+        self.supports_masking = True
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return unit_length(ops.as_float(inputs), self.axis)

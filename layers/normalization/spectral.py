@@ -1,0 +1,51 @@
+"""Normalization of another layer's kernel."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from toolkit.engine import Tensor, ops
+from toolkit.engine.serialization import builtin
+from toolkit.layers import initializers
+from toolkit.layers.arguments import Shape, require_integer
+from toolkit.layers.layer import Layer
+from toolkit.layers.regularizers import unit_length
+from toolkit.layers.wrapper import Wrapper
+
+
+@builtin("keras.layers")
+class SpectralNormalization(Wrapper):
+    """Before each training call, divides a layer's kernel by an estimate of its largest singular value."""
+
+    def __init__(self, layer: Layer, power_iterations: int = 1, **kwargs: Any) -> None:
+        super().__init__(layer, **kwargs)
+        self.power_iterations = require_integer("power_iterations", power_iterations)
+
+    def build(self, input_shape: Shape | None = None) -> None:
+        super().build(input_shape)
+        kernel: Any = getattr(self.layer, "kernel", getattr(self.layer, "embeddings", None))
+        if kernel is None:
+            raise ValueError(f"SpectralNormalization needs `kernel` or `embeddings`, but {self.layer.name!r} has none.")
+        self.kernel = kernel
+        self.vector_u = self.add_weight(
+            name="vector_u",
+            shape=(1, kernel.shape[-1]),
+            initializer=initializers.TruncatedNormal(stddev=0.02),
+            trainable=False,
+        )
+
+    def call(self, inputs: Tensor, training: bool | None = False) -> Any:
+        if training:
+            self._normalize_kernel()
+        return self.layer(inputs)
+
+    def _normalize_kernel(self) -> None:
+        kernel = ops.stop_gradient(self.kernel)
+        matrix, u = ops.reshape(kernel, (-1, kernel.shape[-1])), self.vector_u.read()
+        for _ in range(self.power_iterations):
+            v = unit_length(u @ ops.transpose(matrix), -1)
+            u = unit_length(v @ matrix, -1)
+        largest = ops.reduce_sum(v @ matrix * u)
+        # A kernel of zeros has no direction to find, and stays as it is.
+        self.vector_u.assign(ops.where(largest > 0, u, self.vector_u))
+        self.kernel.assign(kernel / ops.where(largest > 0, largest, 1))

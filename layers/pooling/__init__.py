@@ -1,0 +1,1 @@
+"""Pooling over windows, over whole axes, and down to a given size."""

@@ -1,0 +1,87 @@
+"""Global pooling, which leaves one value for each channel."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from toolkit.engine import Tensor, ops
+from toolkit.engine.serialization import builtin
+from toolkit.layers.channels import Spatial
+
+
+class GlobalPooling(Spatial):
+    def __init__(self, data_format: str | None = None, keepdims: bool = False, **kwargs: Any) -> None:
+        super().__init__(data_format, **kwargs)
+        self.keepdims = keepdims
+
+
+class GlobalMaxPooling(GlobalPooling):
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.reduce_max(inputs, self._spatial_axes, self.keepdims)
+
+
+class GlobalAveragePooling(GlobalPooling):
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.reduce_mean(inputs, self._spatial_axes, self.keepdims)
+
+
+@builtin("keras.layers")
+class GlobalMaxPooling1D(GlobalMaxPooling):
+    """The largest value in each channel of a sequence."""
+
+    rank = 1
+
+
+@builtin("keras.layers")
+class GlobalMaxPooling2D(GlobalMaxPooling):
+    """The largest value in each channel of an image."""
+
+    rank = 2
+
+
+@builtin("keras.layers")
+class GlobalMaxPooling3D(GlobalMaxPooling):
+    """The largest value in each channel of a volume."""
+
+    rank = 3
+
+
+@builtin("keras.layers")
+class GlobalAveragePooling1D(GlobalPooling):
+    """The mean over the time steps that are not masked, or zero if all are.
+
+    >>> GlobalAveragePooling1D()(ops.convert([[[1.0], [3.0], [9.0]]]), mask=ops.convert([[True, True, False]])).item()
+    2.0
+    """
+
+    rank = 1
+
+    def call(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+        if mask is None:
+            return ops.reduce_mean(inputs, self._spatial_axes, self.keepdims)
+        counts = ops.expand_dims(ops.cast(mask, "bool"), self._channel_axis)
+        total = ops.reduce_sum(ops.where(counts, ops.as_float(inputs), 0), self._spatial_axes, self.keepdims)
+        return total / ops.maximum(ops.reduce_sum(counts, self._spatial_axes, self.keepdims), 1)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> None:
+        return None
+
+
+@builtin("keras.layers")
+class GlobalAveragePooling2D(GlobalAveragePooling):
+    """The mean of each channel of an image."""
+
+    rank = 2
+
+
+@builtin("keras.layers")
+class GlobalAveragePooling3D(GlobalAveragePooling):
+    """The mean of each channel of a volume."""
+
+    rank = 3
+
+
+GlobalMaxPool1D, GlobalMaxPool2D, GlobalMaxPool3D = GlobalMaxPooling1D, GlobalMaxPooling2D, GlobalMaxPooling3D
+GlobalAvgPool1D = GlobalAveragePooling1D
+GlobalAvgPool2D = GlobalAveragePooling2D
+GlobalAvgPool3D = GlobalAveragePooling3D

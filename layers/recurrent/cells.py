@@ -1,0 +1,240 @@
+"""Cells, which compute one time step: `outputs, states = cell(inputs, states)`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from toolkit.engine import Tensor, nest, ops, random
+from toolkit.engine.ops.dimensions import Size
+from toolkit.engine.serialization import builtin
+from toolkit.layers import activations
+from toolkit.layers.arguments import Shape, require_integer, require_number
+from toolkit.layers.input_spec import InputSpec
+from toolkit.layers.layer import Layer
+from toolkit.layers.seed_generator import SeedGenerator
+from toolkit.layers.weighted import add_configured_weight, configure_weight, weight_settings
+
+_sequence_keys: ContextVar[Mapping[tuple[int, str], Tensor] | None] = ContextVar("dropout_keys", default=None)
+
+
+@contextmanager
+def same_dropout_at_each_step(layers: Iterable[Layer]) -> Iterator[None]:
+    """Draws the cells' dropout keys once, so that within the block each drops the same units on every call."""
+    keys = {
+        (id(cell), rate): cell.seed_generator.next()
+        for cell in layers
+        for rate in ("dropout", "recurrent_dropout")
+        if isinstance(cell, Cell) and getattr(cell, rate)
+    }
+    token = _sequence_keys.set(keys)
+    try:
+        yield
+    finally:
+        _sequence_keys.reset(token)
+
+
+class Cell(Layer):
+    """What the built-in cells share: a kernel for the inputs, one for the state, a bias, and dropout on both."""
+
+    state_size: Any
+    output_size: Any
+
+    def __init__(
+        self, activation: Any, use_bias: bool, dropout: float, recurrent_dropout: float, seed: int | None, **kwargs: Any
+    ) -> None:
+        kwargs.pop("implementation", None)  # Keras 2's choice between two ways to compute the same thing.
+        super().__init__(**kwargs)
+        self.activation = activations.get(activation)
+        self.use_bias = use_bias
+        self.dropout = require_number("dropout", dropout, 0, 1)
+        self.recurrent_dropout = require_number("recurrent_dropout", recurrent_dropout, 0, 1)
+        self.seed = seed
+        self.seed_generator = SeedGenerator(seed)
+
+    def _add_kernels(self, features: int, units: int, gates: int, window: Sequence[int] = ()) -> None:
+        self.kernel = add_configured_weight(self, "kernel", (*window, features, gates * units))
+        self.recurrent_kernel = add_configured_weight(
+            self, "recurrent_kernel", (*window, units, gates * units), "recurrent"
+        )
+        self.input_spec = None if window else InputSpec(axes={-1: features})
+
+    def _dropped(self, x: Tensor, rate: str, training: bool | None) -> Tensor:
+        if not (training and getattr(self, rate)):
+            return x
+        key = (_sequence_keys.get() or {}).get((id(self), rate), self.seed_generator)
+        return random.dropout(x, getattr(self, rate), key)
+
+    def get_initial_state(self, batch_size: Size = None) -> list[Tensor]:
+        return [ops.zeros((batch_size, size), self.compute_dtype) for size in nest.flatten(self.state_size)]
+
+
+def _like(states: Any, state: Tensor) -> Any:
+    """A single state, in a list if the caller keeps it in one."""
+    return [state] if nest.is_nested(states) else state
+
+
+@builtin("keras.layers")
+class SimpleRNNCell(Cell):
+    """One step of a `SimpleRNN`: `h = activation(inputs @ kernel + bias + h @ recurrent_kernel)`."""
+
+    def __init__(
+        self,
+        units: int,
+        activation: Any = "tanh",
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        recurrent_initializer: Any = "orthogonal",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        recurrent_constraint: Any = None,
+        bias_constraint: Any = None,
+        dropout: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(activation, use_bias, dropout, recurrent_dropout, seed, **kwargs)
+        self.units = self.state_size = self.output_size = require_integer("units", units)
+        configure_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        configure_weight(self, "recurrent", recurrent_initializer, recurrent_regularizer, recurrent_constraint)
+        configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
+
+    def build(self, input_shape: Shape) -> None:
+        self._add_kernels(input_shape[-1], self.units, gates=1)
+        self.bias = add_configured_weight(self, "bias", (self.units,)) if self.use_bias else None
+
+    def call(self, inputs: Tensor, states: Any, training: bool | None = False) -> tuple[Tensor, Any]:
+        (h,) = nest.flatten(states)
+        total = self._dropped(inputs, "dropout", training) @ self.kernel
+        total = total if self.bias is None else total + self.bias
+        h = self.activation(total + self._dropped(h, "recurrent_dropout", training) @ self.recurrent_kernel)
+        return h, _like(states, h)
+
+
+@builtin("keras.layers")
+class LSTMCell(Cell):
+    """One step of an `LSTM`. Its states are `[h, c]`, and its kernels hold the gates input, forget, cell, output."""
+
+    def __init__(
+        self,
+        units: int,
+        activation: Any = "tanh",
+        recurrent_activation: Any = "sigmoid",
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        recurrent_initializer: Any = "orthogonal",
+        bias_initializer: Any = "zeros",
+        unit_forget_bias: bool = True,
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        recurrent_constraint: Any = None,
+        bias_constraint: Any = None,
+        dropout: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(activation, use_bias, dropout, recurrent_dropout, seed, **kwargs)
+        self.units = self.output_size = require_integer("units", units)
+        self.state_size = [self.units, self.units]
+        self.recurrent_activation = activations.get(recurrent_activation)
+        self.unit_forget_bias = unit_forget_bias
+        configure_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        configure_weight(self, "recurrent", recurrent_initializer, recurrent_regularizer, recurrent_constraint)
+        configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
+
+    def build(self, input_shape: Shape) -> None:
+        self._add_kernels(input_shape[-1], self.units, gates=4)
+        self._add_bias()
+
+    def _add_bias(self) -> None:
+        given, units = weight_settings(self, "bias")["initializer"], self.units
+
+        def remembering(shape: Shape, dtype: Any = None) -> Tensor:
+            parts = given((units,), dtype=dtype), ops.ones(units, dtype), given((2 * units,), dtype=dtype)
+            return ops.concatenate(parts)
+
+        initializer = remembering if self.unit_forget_bias else given
+        self.bias = None
+        if self.use_bias:
+            self.bias = add_configured_weight(self, "bias", (4 * units,), initializer=initializer)
+
+    def call(self, inputs: Tensor, states: Any, training: bool | None = False) -> tuple[Tensor, Any]:
+        h, c = states
+        gates = self._dropped(inputs, "dropout", training) @ self.kernel
+        gates = gates if self.bias is None else gates + self.bias
+        h, c = self._advance(gates + self._dropped(h, "recurrent_dropout", training) @ self.recurrent_kernel, c)
+        return h, [h, c]
+
+    def _advance(self, gates: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+        admit, keep, candidate, emit = ops.split(gates, 4, -1)
+        c = self.recurrent_activation(keep) * c + self.recurrent_activation(admit) * self.activation(candidate)
+        return self.recurrent_activation(emit) * self.activation(c), c
+
+
+@builtin("keras.layers")
+class GRUCell(Cell):
+    """One step of a `GRU`. Its kernels hold the gates update, reset, candidate."""
+
+    def __init__(
+        self,
+        units: int,
+        activation: Any = "tanh",
+        recurrent_activation: Any = "sigmoid",
+        use_bias: bool = True,
+        kernel_initializer: Any = "glorot_uniform",
+        recurrent_initializer: Any = "orthogonal",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        recurrent_constraint: Any = None,
+        bias_constraint: Any = None,
+        dropout: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        reset_after: bool = True,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(activation, use_bias, dropout, recurrent_dropout, seed, **kwargs)
+        self.units = self.state_size = self.output_size = require_integer("units", units)
+        self.recurrent_activation = activations.get(recurrent_activation)
+        self.reset_after = reset_after
+        configure_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
+        configure_weight(self, "recurrent", recurrent_initializer, recurrent_regularizer, recurrent_constraint)
+        configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
+
+    def build(self, input_shape: Shape) -> None:
+        self._add_kernels(input_shape[-1], self.units, gates=3)
+        shape = (2, 3 * self.units) if self.reset_after else (3 * self.units,)
+        self.bias = add_configured_weight(self, "bias", shape) if self.use_bias else None
+
+    def call(self, inputs: Tensor, states: Any, training: bool | None = False) -> tuple[Tensor, Any]:
+        (h,) = nest.flatten(states)
+        seen = self._dropped(h, "recurrent_dropout", training)
+        of_inputs = self._dropped(inputs, "dropout", training) @ self.kernel
+        if self.bias is not None:
+            of_inputs += self.bias[0] if self.reset_after else self.bias
+        update_x, reset_x, candidate_x = ops.split(of_inputs, 3, -1)
+        if self.reset_after:
+            of_state = seen @ self.recurrent_kernel
+            update_h, reset_h, candidate_h = ops.split(
+                of_state if self.bias is None else of_state + self.bias[1], 3, -1
+            )
+            candidate_h = self.recurrent_activation(reset_x + reset_h) * candidate_h
+        else:
+            gate_kernel, candidate_kernel = ops.split(self.recurrent_kernel, [2 * self.units, self.units], -1)
+            update_h, reset_h = ops.split(seen @ gate_kernel, 2, -1)
+            candidate_h = (self.recurrent_activation(reset_x + reset_h) * seen) @ candidate_kernel
+        update = self.recurrent_activation(update_x + update_h)
+        h = update * h + (1 - update) * self.activation(candidate_x + candidate_h)
+        return h, _like(states, h)

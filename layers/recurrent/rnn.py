@@ -1,0 +1,188 @@
+"""The layer that runs any cell along a sequence."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from toolkit.engine import Tensor, nest, ops, scan
+from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.ops.dimensions import Size
+from toolkit.engine.serialization import builtin, is_library
+from toolkit.engine.weight import Weight
+from toolkit.layers.calling import map_shapes
+from toolkit.layers.layer import Layer
+from toolkit.layers.recurrent.cells import same_dropout_at_each_step
+from toolkit.layers.recurrent.stacking import StackedRNNCells, as_list, first_states, require_cell
+
+
+@builtin("keras.layers")
+class RNN(Layer):
+    """Runs a cell, or a list of stacked cells, along the second axis of its input.
+
+    A masked step leaves the states alone and repeats the previous output, or gives zeros with `zero_output_for_mask`.
+    A `stateful` layer starts each batch where the last one ended, until `reset_state()`. `unroll` changes nothing,
+    since the loop is compiled either way.
+
+    >>> from toolkit.layers import GRUCell, LSTMCell
+    >>> RNN([LSTMCell(8), GRUCell(4)])(ops.ones((2, 5, 3))).shape
+    (2, 4)
+    """
+
+    states: Any = None
+    _untracked = frozenset({"states"})  # They are not weights, and files do not hold them.
+
+    def __init__(
+        self,
+        cell: Any,
+        return_sequences: bool = False,
+        return_state: bool = False,
+        go_backwards: bool = False,
+        stateful: bool = False,
+        unroll: bool = False,
+        zero_output_for_mask: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.cell = StackedRNNCells(cell) if isinstance(cell, (list, tuple)) else require_cell(cell)
+        self.return_sequences = return_sequences
+        self.return_state = return_state
+        self.go_backwards = go_backwards
+        self.stateful = stateful
+        self.unroll = unroll
+        self.zero_output_for_mask = zero_output_for_mask
+
+    @property
+    def state_size(self) -> list[Any]:
+        return as_list(self.cell.state_size)
+
+    def build(self, sequences_shape: Any, initial_state_shape: Any = None) -> None:
+        batch_sizes = []
+
+        def without_time(shape: Any) -> tuple[Any, ...]:
+            if len(shape) < 3:
+                raise ValueError(f"Layer {self.name!r} takes inputs of shape (batch, time, features), not {shape}.")
+            batch_sizes.append(shape[0])
+            return shape[0], *shape[2:]
+
+        step_shape = map_shapes(without_time, sequences_shape)
+        if not self.cell.built:
+            self.cell.build(step_shape)
+        if self.stateful:
+            if batch_sizes[0] is None:
+                raise ValueError(
+                    f"The stateful layer {self.name!r} keeps a state for each row, so it needs a fixed batch size. "
+                    "Start the model with `Input(shape, batch_size=...)`."
+                )
+            self.states = nest.map_structure(
+                lambda value: Weight(value, trainable=False, name="rnn_state"), self.get_initial_state(batch_sizes[0])
+            )
+
+    def get_initial_state(self, batch_size: Size) -> list[Any]:
+        return first_states(self.cell, batch_size)
+
+    def _fresh_states(self, step_sizes: tuple[Size, ...]) -> list[Any]:
+        return as_list(self.get_initial_state(step_sizes[0]))
+
+    def reset_state(self) -> None:
+        """Makes a stateful layer start its next batch afresh."""
+        if self.states is not None:
+            variables = nest.flatten(self.states)
+            for variable, value in zip(variables, nest.flatten(self.get_initial_state(variables[0].shape[0]))):
+                variable.assign(value)
+
+    def reset_states(self) -> None:
+        self.reset_state()
+
+    def call(self, sequences: Any, initial_state: Any = None, mask: Any = None, training: bool | None = False) -> Any:
+        steps = nest.map_structure(lambda x: ops.moveaxis(ops.cast(x, self.compute_dtype), 1, 0), sequences)
+        first = nest.flatten(steps)[0]
+        states = self._starting_states(initial_state, ops.dims(first)[1:])
+        own_start = getattr(self.cell, "get_initial_state", first_states), self.get_initial_state
+        from_zeros = initial_state is None and not self.stateful and all(map(is_library, own_start))
+        with same_dropout_at_each_step(self.cell._flatten_layers() if training else ()):
+            outputs, states = self._run(steps, states, self._step_mask(mask, first), from_zeros)
+        if self.stateful:
+            for variable, state in zip(nest.flatten(self.states), nest.flatten(states)):
+                variable.assign(state)
+        return (outputs, *states) if self.return_state else outputs
+
+    def _starting_states(self, given: Any, step_sizes: tuple[Size, ...]) -> list[Any]:
+        fresh, batch_size = self._fresh_states(step_sizes), step_sizes[0]
+        if given is None and not self.stateful:
+            return fresh
+        wanted = nest.flatten(fresh)
+        states = [ops.convert(state) for state in nest.flatten(self.states if given is None else given)]
+        shapes = [state.shape for state in states]
+        if len(states) != len(wanted) or not all(y.shape[1:].is_compatible_with(x[1:]) for x, y in zip(shapes, wanted)):
+            raise ValueError(
+                f"Layer {self.name!r} takes an `initial_state` of shapes {[y.shape for y in wanted]}, not {shapes}."
+            )
+
+        def explain(rows: Any, expected: Any) -> Exception:
+            source = "is stateful, and keeps" if given is None else "was given"
+            return InvalidArgumentError(
+                f"Layer {self.name!r} {source} a state for {expected} rows, but the batch has {rows}."
+            )
+
+        for state in states:
+            ops.check(batch_size == ops.dims(state)[0], explain, batch_size, ops.dims(state)[0])
+        return list(nest.pack_sequence_as(fresh, [ops.cast(x, y.dtype) for x, y in zip(states, wanted)]))
+
+    def _step_mask(self, mask: Any, steps: Tensor) -> Tensor | None:
+        """The mask with time first, or None."""
+        mask = next((item for item in nest.flatten(mask) if item is not None), None)
+        if mask is None:
+            return None
+        mask = ops.cast(mask, "bool")
+        if mask.ndim > 2:  # As `Masking` gives for images. A step counts if any part of it does.
+            mask = ops.reduce_any(mask, range(2, mask.ndim))
+        if not mask.shape.is_compatible_with(steps.shape[1::-1]):
+            raise ValueError(f"Layer {self.name!r} takes a mask of shape {steps.shape[1::-1]}, not {mask.shape}.")
+        return ops.transpose(mask)
+
+    def _run(self, steps: Any, states: list[Any], mask: Tensor | None, from_zeros: bool) -> tuple[Any, list[Any]]:
+        # Most cells output one of their states. That state then already is the last output, and the repeated one.
+        state_serves = mask is None or (from_zeros and not self.zero_output_for_mask)
+        output_state: int | None = None
+
+        def step(before: list[Any], element: tuple[Any, Tensor | None]) -> tuple[list[Any], Any]:
+            nonlocal output_state
+            x, counts = element
+            output, returned = self.cell(x, before)
+            after = nest.flatten(returned)
+            output_state = next((i for i, state in enumerate(after) if state is output and state_serves), None)
+            if counts is not None:
+                after = [_select(counts, new, old) for new, old in zip(after, nest.flatten(before), strict=True)]
+            if output_state is not None:
+                output = after[output_state] if self.return_sequences else None
+            return nest.pack_sequence_as(before, after), output
+
+        states, outputs = scan(step, states, (steps, mask), reverse=self.go_backwards)
+        if output_state is not None and not self.return_sequences:
+            return nest.flatten(states)[output_state], states
+        pending_mask = mask if output_state is None else None
+        return nest.map_structure(lambda stacked: self._finish(stacked, pending_mask), outputs), states
+
+    def _finish(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        """Time-major outputs with masked steps replaced, as the caller asked for them."""
+
+        def repeat_if_masked(previous: Tensor, element: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+            output = _select(*element, previous)
+            return output, output
+
+        if mask is not None and self.zero_output_for_mask:
+            outputs = _select(mask, outputs, 0)
+        elif mask is not None:
+            zeros = ops.zeros(ops.dims(outputs)[1:], outputs.dtype)
+            outputs = scan(repeat_if_masked, zeros, (mask, outputs), reverse=self.go_backwards)[1]
+        outputs = outputs[::-1] if self.go_backwards else outputs
+        return ops.moveaxis(outputs, 0, 1) if self.return_sequences else outputs[-1]
+
+    def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
+        masks = [mask for mask in nest.flatten(previous_mask) if mask is not None]
+        mask = masks[0] if masks and self.return_sequences else None
+        return [mask, *[None] * len(self.state_size)] if self.return_state else mask
+
+
+def _select(counts: Tensor, new: Tensor, old: Any) -> Tensor:
+    return ops.where(ops.expand_dims(counts, range(counts.ndim, new.ndim)), new, old)

@@ -1,0 +1,72 @@
+"""What is required of any cell, a user's included, and the cell that chains several."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from toolkit.engine import nest, ops
+from toolkit.engine.ops.dimensions import Size
+from toolkit.engine.serialization import builtin
+from toolkit.layers.arguments import Shape
+from toolkit.layers.layer import Layer
+
+
+def require_cell(cell: Any) -> Any:
+    if not isinstance(cell, Layer) or not hasattr(cell, "state_size"):
+        raise ValueError(
+            "A cell is a layer that has a `state_size`, and whose `call(inputs, states)` returns `outputs, states`, "
+            f"such as `LSTMCell(8)`. {cell!r} is not one."
+        )
+    return cell
+
+
+def first_states(cell: Any, batch_size: Size) -> list[Any]:
+    """The states before any step: what the cell asks for, or else zeros."""
+    if hasattr(cell, "get_initial_state"):
+        return as_list(cell.get_initial_state(batch_size=batch_size))
+    sizes = as_list(cell.state_size)
+    return [ops.zeros((batch_size, *ops.as_sizes(size)), cell.compute_dtype) for size in sizes]
+
+
+def as_list(states: Any) -> list[Any]:
+    return list(states) if nest.is_nested(states) and not isinstance(states, dict) else [states]
+
+
+@builtin("keras.layers")
+class StackedRNNCells(Layer):
+    """A cell that passes each step through `cells` in turn. Its states are a list with one entry per cell."""
+
+    def __init__(self, cells: Sequence[Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not cells:
+            raise ValueError("`cells` must hold at least one cell.")
+        self.cells = [require_cell(cell) for cell in cells]
+
+    @property
+    def state_size(self) -> list[Any]:
+        return [cell.state_size for cell in self.cells]
+
+    @property
+    def output_size(self) -> Any:
+        return _output_size(self.cells[-1])
+
+    def get_initial_state(self, batch_size: Size = None) -> list[Any]:
+        return [first_states(cell, batch_size) for cell in self.cells]
+
+    def build(self, input_shape: Shape) -> None:
+        for cell in self.cells:
+            if not cell.built:
+                cell.build(input_shape)
+            input_shape = (input_shape[0], *ops.as_sizes(_output_size(cell)))
+
+    def call(self, inputs: Any, states: Sequence[Any], training: bool | None = False) -> tuple[Any, list[Any]]:
+        following = []
+        for cell, own in zip(self.cells, states, strict=True):
+            inputs, latest = cell(inputs, as_list(own))
+            following.append(nest.pack_sequence_as(own, nest.flatten(latest)))
+        return inputs, following
+
+
+def _output_size(cell: Any) -> Any:
+    return getattr(cell, "output_size", None) or as_list(cell.state_size)[0]

@@ -1,0 +1,85 @@
+"""Layers that rearrange the axes of each sample."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from toolkit.engine import Tensor, ops
+from toolkit.engine.serialization import builtin
+from toolkit.layers.arguments import require_integer, require_integers
+from toolkit.layers.channels import require_data_format
+from toolkit.layers.input_spec import InputSpec
+from toolkit.layers.layer import Layer
+
+
+@builtin("keras.layers")
+class Flatten(Layer):
+    """Makes each sample one vector, ordered as if its channels were last.
+
+    >>> Flatten()(ops.ones((2, 3, 4))).shape
+    (2, 12)
+    """
+
+    def __init__(self, data_format: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.data_format = require_data_format(data_format)
+        self.input_spec = InputSpec(min_ndim=1)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        if self.data_format == "channels_first" and inputs.ndim > 1:
+            inputs = ops.moveaxis(inputs, 1, -1)
+        batch, *sizes = ops.dims(inputs)
+        return ops.reshape(inputs, (batch, math.prod(sizes)))
+
+
+@builtin("keras.layers")
+class Reshape(Layer):
+    """Gives each sample `target_shape`, in which one size may be -1."""
+
+    def __init__(self, target_shape: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(target_shape, Sequence) or list(target_shape).count(-1) > 1:
+            raise ValueError(f"`target_shape` must be a tuple of sizes with at most one -1, but is {target_shape!r}.")
+        self.target_shape = require_integers("target_shape", target_shape, len(target_shape), lowest=-1)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        batch, *sizes = ops.dims(inputs)
+        count, given = math.prod(sizes), math.prod(size for size in self.target_shape if size != -1)
+        rest = count // max(given, 1) if -1 in self.target_shape else 1
+        if isinstance(count, int) and given * rest != count:
+            raise ValueError(
+                f"Layer {self.name!r} cannot reshape samples of shape {inputs.shape[1:]}, which have {count} elements, "
+                f"to {self.target_shape}. Leave the batch axis out of `target_shape`."
+            )
+        return ops.reshape(inputs, (batch, *(rest if size == -1 else size for size in self.target_shape)))
+
+
+@builtin("keras.layers")
+class Permute(Layer):
+    """Reorders the axes of each sample, which `dims` counts from 1."""
+
+    def __init__(self, dims: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.dims = tuple(dims)
+        if sorted(self.dims) != list(range(1, len(self.dims) + 1)):
+            raise ValueError(f"`dims` must hold each of 1 to {len(self.dims)} once, but is {dims!r}.")
+        self.input_spec = InputSpec(ndim=len(self.dims) + 1)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.transpose(inputs, (0, *self.dims))
+
+
+@builtin("keras.layers")
+class RepeatVector(Layer):
+    """Turns each vector into a sequence of `n` copies."""
+
+    def __init__(self, n: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.n = require_integer("n", n)
+        self.input_spec = InputSpec(ndim=2)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        batch, features = ops.dims(inputs)
+        return ops.broadcast_to(ops.expand_dims(inputs, 1), (batch, self.n, features))
