@@ -16,10 +16,11 @@ from toolkit.engine.dtypes import as_dtype
 from toolkit.engine.registry import auto_name, builtin, custom_object_scope, lookup, snake_case
 from toolkit.engine.tensor import Operand
 
-__all__ = ["Configurable", "auto_name", "builtin", "deserialize", "lookup", "serialize", "sharing", "snake_case"]
+__all__ = ["Configurable", "auto_name", "builtin", "custom_object_scope", "deserialize", "lookup", "lookup_lambda", "serialize", "snake_case"]
 
 _PLAIN = (bool, int, float, str, type(None))
 _shared: ContextVar[dict[Any, Any] | None] = ContextVar("shared_objects", default=None)
+_references: ContextVar[dict[str, Any] | None] = ContextVar("references", default=None)
 
 
 @contextmanager
@@ -30,6 +31,27 @@ def sharing() -> Iterator[None]:
         yield
     finally:
         _shared.reset(token)
+
+
+@contextmanager
+def by_reference(table: dict[str, Any]) -> Iterator[None]:
+    """Within the block, configs name the user's classes, functions and other objects by their keys in `table`.
+
+    This is for copies that stay in Python, where nothing needs to be registered or to have a config.
+    """
+    token = _references.set(table)
+    try:
+        yield
+    finally:
+        _references.reset(token)
+
+
+def reference_to(obj: Any) -> dict[str, Any] | None:
+    """Within `by_reference`, a config that stands for this very object."""
+    if (table := _references.get()) is None:
+        return None
+    table[str(id(obj))] = obj
+    return _tagged("__reference__", key=str(id(obj)))
 
 
 def is_library(member: Any) -> bool:
@@ -127,6 +149,8 @@ def serialize(obj: Any) -> Any:
             return _tagged("__tensor__", value=serialize(obj.peek().tolist()), dtype=obj.dtype.name)
     if hasattr(type(obj), "get_config"):
         return _serialize_instance(obj)
+    if not registry.home_of(obj) and (reference := reference_to(obj)):
+        return reference
     if inspect.isroutine(obj):
         return _serialize_function(obj)
     raise TypeError(f"Cannot serialize {obj!r:.100}. Give {type(obj).__name__} `get_config` and `from_config` methods.")
@@ -155,10 +179,12 @@ def _serialize_instance(obj: Any) -> dict[str, Any]:
         "config": serialize(config),
         "registered_name": None if home else registry.get_registered_name(kind),
     }
+    if not home and (reference := reference_to(kind)):
+        result["class"] = reference
     if home == ("keras.src.models.functional", "Functional"):
         result["registered_name"] = "Functional"
     for part in ("build_config", "compile_config"):
-        if (extra := getattr(obj, f"get_{part}", lambda: None)()) is not None:
+        if extra := getattr(obj, f"get_{part}", lambda: None)():
             result[part] = serialize(extra)
     if shared is not None and getattr(obj, "_keeps_identity", False):
         shared["saved", id(obj)] = obj, result, len(shared) + 1
@@ -209,6 +235,8 @@ def _deserialize_value(kind: str, config: Any) -> Any:
         case "__tensor__":
             with context.init_scope():
                 return ops.convert(deserialize(config["value"]), config["dtype"])
+        case "__reference__" if table := _references.get():
+            return table[config["key"]]
         case "__lambda__":
             return lookup_lambda()
     raise ValueError(f"A config holds a value of the unknown kind {kind!r:.100}.")
@@ -245,7 +273,8 @@ def _resolve(config: Mapping[str, Any], name: Any, expected: str | None) -> Any:
 
 
 def _deserialize_instance(config: Mapping[str, Any], module: str | None) -> Any:
-    kind = _resolve(config, config["class_name"], module)
+    by_table = "class" in config and _references.get()
+    kind = deserialize(config["class"]) if by_table else _resolve(config, config["class_name"], module)
     if not isinstance(kind, type):
         return kind
     inner = config["config"] or {}

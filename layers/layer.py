@@ -73,7 +73,8 @@ class Layer(LayerState, Operation, Configurable):
         size = kwargs.pop("input_dim", None)
         self._input_shape_arg = kwargs.pop("input_shape", None if size is None else (size,))
         if kwargs:
-            raise ValueError(f"Unrecognized keyword arguments passed to {type(self).__name__}: {kwargs!r:.200}.")
+            receiver = type(self).__name__ + (f" {name!r}" if name else "")
+            raise ValueError(f"Unrecognized keyword arguments passed to {receiver}: {kwargs!r:.200}.")
         if name is not None and (not isinstance(name, str) or "/" in name):
             raise ValueError(f"A layer's name must be a string without '/', but is {name!r}.")
         super().__init__(trainable)

@@ -1,0 +1,80 @@
+"""Copies of a model's architecture, with new layers and fresh weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from toolkit.engine import nest, serialization
+from toolkit.layers.input_layer import Input, InputLayer
+from toolkit.layers.layer import Layer
+from toolkit.layers.symbolic import FunctionCall, KerasTensor, Node
+from toolkit.models.model import Model
+from toolkit.models.sequential import Sequential
+
+
+def clone_model(
+    model: Model,
+    input_tensors: Any = None,
+    clone_function: Callable[[Any], Any] | None = None,
+    call_function: Callable[..., Any] | None = None,
+    recursive: bool = False,
+) -> Any:
+    """A model like this one, in which `clone_function(layer)` stands for each layer; by default, a new one like it.
+
+    `call_function(layer, *args, **kwargs)` replaces each call in a functional model.
+    With `recursive`, both functions also apply within nested models.
+    """
+    clones: dict[Layer, Any] = {}
+
+    def clone_layer(layer: Layer) -> Any:
+        if layer not in clones:
+            if recursive and _has_structure(layer):
+                clones[layer] = clone(layer, None)
+            else:
+                clones[layer] = (clone_function or _from_own_config)(layer)
+        return clones[layer]
+
+    def visit(node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        step = node.operation
+        step = clone_layer(step) if isinstance(step, Layer) else FunctionCall(step.function, step.kind, step.name)
+        return call_function(step, *args, **kwargs) if call_function else step(*args, **kwargs)
+
+    def clone(original: Any, inputs: Any) -> Model:
+        if isinstance(original, Sequential):
+            start = original._tensors[:1] if inputs is None else nest.flatten(inputs)
+            start = [_input_like(x) for x in start] if inputs is None else start
+            return Sequential([*start, *map(clone_layer, original.layers)], original.trainable, original.name)
+        graph = original._graph
+        inputs = nest.map_structure(_input_like, graph.input) if inputs is None else inputs
+        if len(nest.flatten(inputs)) != len(graph.inputs):
+            raise ValueError(f"`input_tensors` must have one tensor for each of {graph.inputs}, but is {inputs}.")
+        kind = type(original) if original._is_rebuilt_from_graph() else Model
+        copy: Model = kind(inputs, graph.run(nest.flatten(inputs), visit), name=original.name)
+        copy._trainable = original.trainable
+        return copy
+
+    if not isinstance(model, Model):
+        raise ValueError(f"`clone_model` takes a model, but got {model!r:.100}.")
+    if call_function and isinstance(model, Sequential):
+        raise ValueError("`call_function` applies only to functional models.")
+    if _has_structure(model):
+        return clone(model, input_tensors)
+    if clone_function or call_function or recursive or input_tensors is not None:
+        raise ValueError(f"Model {model.name!r} is subclassed, so it is cloned from its config, and takes no options.")
+    return _from_own_config(model)
+
+
+def _has_structure(layer: Layer) -> bool:
+    return isinstance(layer, Sequential) or (isinstance(layer, Model) and layer._graph is not None)
+
+
+def _from_own_config(layer: Layer) -> Layer:
+    with serialization.by_reference({}):
+        return type(layer).from_config(layer.get_config())
+
+
+def _input_like(x: KerasTensor) -> KerasTensor:
+    source = x._node and x._node.operation
+    optional = isinstance(source, InputLayer) and source.optional
+    return Input(batch_shape=x.shape, dtype=x.dtype, name=x.name, optional=optional)

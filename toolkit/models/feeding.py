@@ -1,0 +1,89 @@
+"""Matching the data that a model is called on to its declared inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from toolkit.engine import nest, ops
+from toolkit.engine.tensor import Array, Tensor
+from toolkit.layers import calling
+from toolkit.layers.masking import get_mask, set_mask
+from toolkit.layers.symbolic import KerasTensor
+
+
+def feed(declared: Any, given: Any, mask: Any, model_name: str) -> list[Tensor | None]:
+    """One tensor for each declared input, in its dtype and rank. Dicts match by name."""
+    inputs = nest.flatten(declared)
+    values = _match(declared, given, model_name)
+    masks = _match(declared, mask, model_name) if calling.any_mask(mask) else [None] * len(inputs)
+    return [_conform(x, value, mask, model_name) for x, value, mask in zip(inputs, values, masks)]
+
+
+def _match(declared: Any, given: Any, model_name: str) -> list[Any]:
+    inputs = nest.flatten(declared)
+    if isinstance(given, Mapping):
+        named = declared if isinstance(declared, Mapping) else {x.name: x for x in inputs}
+        if isinstance(declared, Mapping) or not nest.is_nested(declared) or len(declared) == len(inputs):
+            unknown = [key for key in given if key not in named]
+            missing = [key for key in named if key not in given and not _is_optional(named[key])]
+            if unknown or missing:
+                problem = f"has no input named {unknown[0]!r}" if unknown else f"got no data for {missing[0]!r}"
+                raise ValueError(f"Model {model_name!r} {problem}. It expects {list(named)}, and got {list(given)}.")
+            found = {
+                x: value
+                for key, part in named.items()
+                for x, value in zip(nest.flatten(part), _match(part, given.get(key), model_name))
+            }
+            return [found[x] for x in inputs]
+    if nest.is_nested(declared) and isinstance(given, (list, tuple)) and not isinstance(declared, Mapping):
+        if len(declared) == len(given):
+            return [leaf for part, value in zip(declared, given) for leaf in _match(part, value, model_name)]
+    values = nest.flatten(given)
+    if len(inputs) == 1 and not any(hasattr(value, "shape") for value in values):
+        return [given]  # Nested lists of numbers are one array.
+    if len(values) != len(inputs):
+        raise ValueError(
+            f"Model {model_name!r} expects {len(inputs)} input(s), {[x.name for x in inputs]}, "
+            f"but received {len(values)}."
+        )
+    return values
+
+
+def _is_optional(x: Any) -> bool:
+    return isinstance(x, KerasTensor) and x._node is not None and x._node.operation.optional
+
+
+def _conform(declared: KerasTensor, value: Any, mask: Any, model_name: str) -> Tensor | None:
+    where = f"Input {declared.name!r} of model {model_name!r}"
+    if value is None:
+        if not _is_optional(declared):
+            raise ValueError(f"{where} is None. Pass data, or declare it with `Input(..., optional=True)`.")
+        return None
+    x = ops.convert(value, declared.dtype if declared.dtype.is_floating else None)
+    if x.dtype.is_floating and declared.dtype.is_integer:
+        _require_whole_numbers(x, f"{where} is declared {declared.dtype}")
+    x = ops.cast(x, declared.dtype)
+    received, expected = x.shape, declared.shape
+    if received.rank is None:
+        x = ops.identity(x)
+        x.set_shape((None, *expected[1:]))
+    elif x.ndim == len(expected) + 1 and received[-1] == 1:
+        x = ops.squeeze(x, -1)
+    elif x.ndim == len(expected) - 1 and expected[-1] == 1:
+        x = ops.expand_dims(x, -1)
+    if x.ndim != len(expected) or not expected[1:].is_compatible_with(x.shape[1:]):
+        advice = " Add the batch axis, as in `x[None]`." if expected[1:].is_compatible_with(received) else ""
+        raise ValueError(f"{where} is incompatible: expected shape {expected}, but received {received}.{advice}")
+    mask = get_mask(value) if mask is None else mask
+    if mask is not get_mask(x):
+        x = ops.identity(x)
+        set_mask(x, ops.convert(mask))
+    return x
+
+
+def _require_whole_numbers(x: Tensor, reason: str) -> None:
+    def explain(values: Array) -> Exception:
+        return ValueError(f"{reason}, but received {values[values != values // 1][0]}, which is not a whole number.")
+
+    ops.check(ops.floor(x) == x, explain, x)

@@ -1,0 +1,134 @@
+"""The layer calls that lead from a model's inputs to its outputs."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from toolkit.engine import nest
+from toolkit.layers.input_layer import Input, InputLayer
+from toolkit.layers.layer import Layer, refuse_uncalled_layers
+from toolkit.layers.symbolic import KerasTensor, Node
+
+# Runs one node, given its arguments with values in place of symbolic tensors.
+Visit = Callable[[Node, Sequence[Any], dict[str, Any]], Any]
+
+
+class LayerGraph:
+    """Nodes in the order in which they run, and operations in the order in which Keras lists them.
+
+    Both go by decreasing distance from the outputs. Files name weights by that order, so it is part of their format.
+    """
+
+    def __init__(self, inputs: Any, outputs: Any) -> None:
+        self.input, self.output = inputs, outputs
+        self.inputs: list[KerasTensor] = _symbolic_leaves(inputs, "inputs")
+        self.outputs: list[KerasTensor] = _symbolic_leaves(outputs, "outputs")
+        if len(set(self.inputs)) < len(self.inputs):
+            raise ValueError(f"The inputs of a model must be distinct, but one is repeated in {self.inputs}.")
+        self.nodes, self.operations = self._sort()
+        last_reader = {x: node for node in self.nodes for x in node.input_tensors}
+        self._released: dict[Node, list[KerasTensor]] = {node: [] for node in self.nodes}
+        for x in last_reader.keys() - set(self.outputs):
+            self._released[last_reader[x]].append(x)
+
+    @classmethod
+    def between(cls, inputs: Any, outputs: Any) -> LayerGraph:
+        """The graph of a model. Inputs from the middle of another model are replaced by input layers."""
+        graph = cls(inputs, outputs)
+        if not all(map(_is_input, graph.inputs)):
+            fresh = [x if _is_input(x) else Input(batch_shape=x.shape, dtype=x.dtype) for x in graph.inputs]
+            graph = cls(nest.pack_sequence_as(inputs, fresh), graph.run(fresh, call_as_recorded))
+        for name, count in Counter(operation.name for operation in graph.operations).items():
+            if count > 1:
+                raise ValueError(f"The name {name!r} is used {count} times in the model. Give each layer its own.")
+        return graph
+
+    def _sort(self) -> tuple[list[Node], list[Any]]:
+        given = set(self.inputs)
+        parents: dict[Node, list[Node]] = {}
+        met: dict[Any, int] = {}
+        finished: list[Node] = []
+        pending = [(self._source(y), False) for y in reversed(self.outputs) if y not in given]
+        while pending:
+            node, leaving = pending.pop()
+            if leaving:
+                finished.append(node)
+            elif node not in parents:
+                met.setdefault(node.operation, len(met))
+                parents[node] = [self._source(x, given) for x in node.input_tensors if x not in given or _is_input(x)]
+                pending += [(node, True), *((parent, False) for parent in reversed(parents[node]))]
+
+        depths: dict[Node, int] = {}
+        operation_depths: dict[Any, int] = {}
+        for node in reversed(finished):
+            depth = max(depths.get(node, 0), operation_depths.get(node.operation, 0))
+            depths[node] = operation_depths[node.operation] = depth
+            for parent in parents[node]:
+                depths[parent] = max(depth + 1, depths.get(parent, 0))
+        for x in filter(_is_input, self.inputs):
+            operation_depths.setdefault(self._source(x, given).operation, 0)
+        nodes = [node for node in depths if not isinstance(node.operation, InputLayer)]
+        return (
+            sorted(nodes, key=lambda node: -depths[node]),
+            sorted(operation_depths, key=lambda operation: (-operation_depths[operation], met.get(operation, -1))),
+        )
+
+    def _source(self, x: KerasTensor, given: Any = ()) -> Node:
+        if x._node is None or (_is_input(x) and x not in given):
+            raise ValueError(
+                f"The outputs are not connected to the inputs: they depend on {x!r}, "
+                f"which is not among {self.inputs}. Add it to the model's inputs."
+            )
+        return x._node
+
+    def run(self, inputs: Sequence[Any], visit: Visit) -> Any:
+        """The outputs, in their structure, for these flat inputs."""
+        values = dict(zip(self.inputs, inputs))
+        for node in self.nodes:
+            result = visit(node, *node.arguments(values.__getitem__))
+            for y, value in zip(node.outputs, nest.flatten(result)):
+                if isinstance(y, KerasTensor):
+                    values.setdefault(y, value)
+            for x in self._released[node]:
+                del values[x]
+        return nest.pack_sequence_as(self.output, [values[y] for y in self.outputs])
+
+
+def call_as_recorded(node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return node.operation(*args, **kwargs)
+
+
+def calling_with(training: Any) -> Visit:
+    """As in Keras 3, a model's `training` overrides the one that a layer was given when the graph was described."""
+
+    def visit(node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        layer, recorded = node.operation, kwargs.get("training")
+        if training is not None and recorded is not None and isinstance(layer, Layer) and not node.keeps_training:
+            kwargs["training"] = training
+            if isinstance(training, bool) and training != recorded and (recorded or layer.trainable):
+                warnings.warn(
+                    f"Layer {layer.name!r} was connected with training={recorded}, which the model's own "
+                    f"training={training} overrides, as in Keras 3. To fix it, pass it within a layer's `call`.",
+                    stacklevel=2,
+                )
+        return layer(*args, **kwargs)
+
+    return visit
+
+
+def _is_input(x: KerasTensor) -> bool:
+    return x._node is not None and isinstance(x._node.operation, InputLayer)
+
+
+def _symbolic_leaves(tensors: Any, role: str) -> list[KerasTensor]:
+    refuse_uncalled_layers(tensors, f"`{role}` of a model")
+    leaves = nest.flatten(tensors)
+    if not leaves or not all(isinstance(x, KerasTensor) for x in leaves):
+        raise ValueError(
+            f"A model's `{role}` must be KerasTensors, from `keras.Input` or from layers called on one, "
+            f"but are {tensors!r:.200}."
+        )
+    return leaves

@@ -1,0 +1,222 @@
+"""Models: layers that can be trained, inspected and saved."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+from toolkit.engine import nest
+from toolkit.engine.serialization import builtin, custom_object_scope, deserialize, parameters_of, serialize, sharing
+from toolkit.layers.layer import Layer
+from toolkit.layers.symbolic import KerasTensor
+from toolkit.models.feeding import feed
+from toolkit.models.graph import LayerGraph, calling_with
+from toolkit.training.trainer import Trainer
+
+Path = str | os.PathLike[str]
+
+
+def _describes_graph(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    return len(args) >= 2 or "outputs" in kwargs
+
+
+@builtin("keras")
+class Model(Trainer):
+    """Layers that are trained together. Give it symbolic `inputs` and `outputs`, or subclass it and write `call`.
+
+    >>> from toolkit import Input, layers
+    >>> pixels = Input((64,))
+    >>> model = Model(pixels, layers.Dense(10)(pixels))
+    >>> model.output_shape
+    (None, 10)
+    """
+
+    _graph: LayerGraph | None = None
+    _warns_of_lost_mask = False
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        return super().__new__(Functional if cls is Model and _describes_graph(args, kwargs) else cls, *args, **kwargs)
+
+    def __init__(self, inputs: Any = None, outputs: Any = None, name: str | None = None, **kwargs: Any) -> None:
+        super().__init__(name=name, **kwargs)
+        if inputs is not None or outputs is not None:
+            self._graph = LayerGraph.between(inputs, outputs)
+            self._graph_layers = [layer for layer in self._graph.operations if isinstance(layer, Layer)]
+            self._convert_input_args = False
+            self.built = True
+            if not self.trainable:
+                self.trainable = False  # Now that there are sublayers to freeze.
+
+    def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+        if self._graph is None:
+            raise NotImplementedError(f"Model {self.name!r} needs a `call` method, or `inputs` and `outputs`.")
+        outputs = self._graph.run(feed(self._graph.input, inputs, mask, self.name), calling_with(training))
+        return outputs[0] if isinstance(outputs, (list, tuple)) and len(outputs) == 1 else outputs
+
+    @property
+    def layers(self) -> list[Any]:
+        """The layers that this model holds directly."""
+        return self._sublayers() if self._graph is None else list(self._graph_layers)
+
+    @layers.setter
+    def layers(self, _: Any) -> None:
+        raise AttributeError("`layers` is reserved for the model's own list of layers. Use another attribute name.")
+
+    def get_layer(self, name: str | None = None, index: int | None = None) -> Any:
+        """One of `layers`, by name or by position."""
+        layers = self.layers
+        if (name is None) == (index is None):
+            raise ValueError("Give `get_layer` either a name or an index.")
+        if index is not None and not -len(layers) <= index < len(layers):
+            raise ValueError(f"Model {self.name!r} has {len(layers)} layers, so there is none at index {index}.")
+        found = [layers[index]] if index is not None else [layer for layer in layers if layer.name == name]
+        if not found:
+            raise ValueError(f"No such layer: {name!r}. Model {self.name!r} has {[layer.name for layer in layers]}.")
+        return found[0]
+
+    def _require_graph(self, wanted: str) -> LayerGraph:
+        if self._graph is None:
+            raise AttributeError(f"Model {self.name!r} does not start with `keras.Input`, so it has no {wanted}.")
+        return self._graph
+
+    def __getattr__(self, name: str) -> Any:
+        # These are not properties, because subclasses commonly use the same names for attributes of their own.
+        if name in _GRAPH_ATTRIBUTES:
+            return _GRAPH_ATTRIBUTES[name](self._require_graph(name))
+        return object.__getattribute__(self, name)
+
+    @property
+    def input(self) -> Any:
+        return super().input if self._graph is None else self._graph.input
+
+    @property
+    def output(self) -> Any:
+        return super().output if self._graph is None else self._graph.output
+
+    def summary(
+        self,
+        line_length: int | None = None,
+        positions: Sequence[float] | None = None,
+        print_fn: Callable[[str], Any] | None = None,
+        expand_nested: bool = False,
+        show_trainable: bool = False,
+        layer_range: Sequence[str] | None = None,
+    ) -> None:
+        """Prints a table of the layers, with their output shapes and numbers of parameters."""
+        from toolkit.models.summary import print_summary
+
+        print_summary(self, line_length, positions, print_fn, expand_nested, show_trainable, layer_range)
+
+    def save(self, filepath: Path, overwrite: bool = True, zipped: bool | None = None, **kwargs: Any) -> None:
+        """Writes the architecture, weights and optimizer state to a `.keras` file, or a legacy `.h5` one."""
+        from toolkit import saving
+
+        saving.save_model(self, filepath, overwrite, zipped, **kwargs)
+
+    def save_weights(self, filepath: Path, overwrite: bool = True, max_shard_size: float | None = None) -> None:
+        """Writes the weights and optimizer state to a `.weights.h5` file."""
+        from toolkit import saving
+
+        saving.save_weights(self, filepath, overwrite, max_shard_size)
+
+    def load_weights(self, filepath: Path, skip_mismatch: bool = False, **kwargs: Any) -> None:
+        """Reads weights from any file that `save` or `save_weights` writes. If that fails, nothing changes."""
+        from toolkit import saving
+
+        saving.load_weights(self, filepath, skip_mismatch, **kwargs)
+
+    def export(self, filepath: Path, format: str = "onnx", *args: Any, **kwargs: Any) -> None:
+        """Writes the forward pass for another runtime."""
+        from toolkit.export import export_model
+
+        export_model(self, filepath, format, *args, **kwargs)
+
+    def get_state_tree(self, value_format: str = "backend_tensor") -> dict[str, Any]:
+        """Every variable's value, in dicts nested by path."""
+        from toolkit.models.state_tree import get_state_tree
+
+        return get_state_tree(self, value_format)
+
+    def set_state_tree(self, state_tree: Mapping[str, Any]) -> None:
+        from toolkit.models.state_tree import set_state_tree
+
+        set_state_tree(self, state_tree)
+
+    @classmethod
+    def _is_rebuilt_from_graph(cls) -> bool:
+        """False for a subclass whose constructor describes the graph from arguments of its own."""
+        named, open_ended = parameters_of(cls.__init__)
+        return named[:2] == ("inputs", "outputs") or (not named and open_ended and _takes_args(cls))
+
+    def get_config(self) -> dict[str, Any]:
+        if self._graph is None or not self._is_rebuilt_from_graph():
+            return super().get_config()
+        from toolkit.models.graph_config import graph_to_config
+
+        with sharing():
+            return {"name": self.name, "trainable": self.trainable, **graph_to_config(self._graph)}
+
+    @classmethod
+    def _config_names(cls, ours: Any) -> tuple[str, ...]:
+        return ()
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any], custom_objects: Mapping[str, Any] | None = None) -> Self:
+        from toolkit.models.graph_config import GRAPH_KEYS, graph_from_config
+
+        with custom_object_scope(custom_objects), sharing():
+            if not config.keys() >= GRAPH_KEYS:
+                return super().from_config(config)
+            rest = {key: deserialize(config[key]) for key in config.keys() - GRAPH_KEYS - {"trainable"}}
+            model = cls(*graph_from_config(config), **rest)
+        model._trainable = config.get("trainable", True)  # Each layer's own config says whether it is frozen.
+        return model
+
+    def to_json(self, **kwargs: Any) -> str:
+        """The architecture, for `model_from_json`."""
+        with sharing():
+            return json.dumps(serialize(self), **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from toolkit.saving.pickling import reduce_model
+
+        return reduce_model(self)
+
+
+@builtin("keras")
+@builtin("keras.src.models.functional")
+class Functional(Model):
+    """A model that is a graph of layer calls. `Model(inputs, outputs)` makes one."""
+
+
+def _takes_args(cls: Any) -> bool:
+    return any(p.kind is p.VAR_POSITIONAL for p in inspect.signature(cls.__init__).parameters.values())
+
+
+def _shapes(tensors: Sequence[KerasTensor], structure: Any) -> Any:
+    return tensors[0].shape if len(tensors) == 1 else nest.map_structure(lambda x: x.shape, structure)
+
+
+def _names(tensors: Sequence[KerasTensor]) -> list[str]:
+    return [x._keras_history.operation.name if x._keras_history else x.name for x in tensors]
+
+
+_GRAPH_ATTRIBUTES: dict[str, Callable[[LayerGraph], Any]] = {
+    "inputs": lambda graph: list(graph.inputs),
+    "outputs": lambda graph: list(graph.outputs),
+    "input_shape": lambda graph: _shapes(graph.inputs, graph.input),
+    "output_shape": lambda graph: _shapes(graph.outputs, graph.output),
+    "input_names": lambda graph: _names(graph.inputs),
+    "output_names": lambda graph: _names(graph.outputs),
+    "operations": lambda graph: list(graph.operations),
+}
+
+
+def model_from_json(json_string: str, custom_objects: Mapping[str, Any] | None = None) -> Any:
+    """The model that `to_json` described, in Keras 3 or Keras 2, with fresh weights."""
+    from toolkit.saving.architecture import model_from_text
+
+    return model_from_text(json_string, custom_objects)

@@ -1,0 +1,168 @@
+"""A model that is a chain of layers."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+from toolkit.engine import context, nest
+from toolkit.engine.serialization import builtin, custom_object_scope, deserialize, serialize, sharing
+from toolkit.layers import calling
+from toolkit.layers.input_layer import Input, InputLayer
+from toolkit.layers.layer import Layer
+from toolkit.layers.symbolic import KerasTensor
+from toolkit.models.feeding import feed
+from toolkit.models.graph import LayerGraph
+from toolkit.models.model import Model
+
+
+@builtin("keras")
+class Sequential(Model):
+    """Applies layers one after another. Starting with `Input(shape)` builds each as it is added.
+
+    >>> from toolkit import Input, layers
+    >>> Sequential([Input((64,)), layers.Dense(32, activation="relu"), layers.Dense(10)]).count_params()
+    2410
+    """
+
+    _untracked = frozenset({"_tensors"})
+
+    def __init__(self, layers: Iterable[Any] | None = None, trainable: bool = True, name: str | None = None) -> None:
+        super().__init__(trainable=trainable, name=name)
+        self._chain: list[Layer] = []
+        self._tensors: list[Any] = []  # The symbolic input and each layer's output, once the input's shape is known.
+        self._input_is_declared = False
+        self._convert_input_args = False
+        if isinstance(layers, (Layer, KerasTensor)):
+            raise TypeError("Sequential takes a list of layers: write `Sequential([first, second])`.")
+        for layer in layers or ():
+            self.add(layer)
+
+    def add(self, layer: Any, rebuild: bool = True) -> None:
+        """Appends a layer, or starts the model with an `Input`."""
+        if isinstance(layer, KerasTensor) and layer._node and isinstance(layer._node.operation, InputLayer):
+            layer = layer._node.operation
+        if isinstance(layer, type) and issubclass(layer, Layer):
+            raise ValueError(f"Sequential was given the class {layer.__name__}. Create it: `{layer.__name__}(...)`.")
+        if not isinstance(layer, Layer):
+            raise ValueError(f"Only layers can be added to a Sequential model, but got {layer!r:.100}.")
+        if any(other.name == layer.name and other is not layer for other in self._chain):
+            raise ValueError(f"Model {self.name!r} already has a layer named {layer.name!r}. Give each its own name.")
+        if isinstance(layer, InputLayer):
+            if self._tensors or self._chain:
+                raise ValueError(f"An Input can only be the first thing in Sequential model {self.name!r}.")
+            self._start(layer.output, declared=True)
+            return
+        if not (self._tensors or self._chain) and (start := _declared_input(layer)) is not None:
+            self._start(start, declared=True)
+        self._set_chain([*self._chain, layer], self._extended(self._tensors, [layer]) if self._tensors else [])
+
+    def pop(self, rebuild: bool = True) -> Layer:
+        """Removes the last layer and returns it."""
+        if not self._chain:
+            raise ValueError(f"Model {self.name!r} has no layers to remove.")
+        layer = self._chain[-1]
+        self._set_chain(self._chain[:-1], self._tensors[:-1])
+        return layer
+
+    def _start(self, start: KerasTensor, declared: bool) -> None:
+        self._set_chain(self._chain, self._extended([start], self._chain))
+        self._input_is_declared = declared
+        self._build_shapes = {"input_shape": start.shape}
+
+    def _extended(self, tensors: list[Any], layers: list[Layer]) -> list[Any]:
+        tensors = list(tensors)
+        with context.changed(scope=self._own_scope()):
+            for layer in layers:
+                tensors.append(layer(tensors[-1]))
+        return tensors
+
+    def _set_chain(self, chain: list[Layer], tensors: list[Any]) -> None:
+        self._chain, self._tensors, self._graph = chain, tensors, None
+        self.built = len(tensors) > 1
+        self._invalidate_traces()
+
+    def _require_graph(self, wanted: str) -> LayerGraph:
+        if self._graph is None and self._tensors:
+            self._graph = LayerGraph(self._tensors[0], self._tensors[-1])
+        return super()._require_graph(wanted)
+
+    @property
+    def layers(self) -> list[Any]:
+        return list(self._chain)
+
+    @layers.setter
+    def layers(self, _: Any) -> None:
+        raise AttributeError("`layers` cannot be assigned. Use `add` and `pop`.")
+
+    @property
+    def input(self) -> Any:
+        return self._require_graph("input").input
+
+    @property
+    def output(self) -> Any:
+        return self._require_graph("output").output
+
+    def build(self, input_shape: Any = None) -> None:
+        if not self._chain:
+            raise ValueError(f"Sequential model {self.name!r} has no layers. Call `model.add(layer)` first.")
+        if not self._tensors and input_shape is None:
+            raise ValueError(f"Give `build` the shape of a batch, or start model {self.name!r} with `Input(shape)`.")
+        if not self._tensors and calling.is_shape(input_shape):
+            self._start(Input(batch_shape=input_shape, dtype=self._chain[0].input_dtype), declared=False)
+
+    def _build_for_call(self, shapes: Mapping[str, Any], inputs: Any) -> None:
+        if type(self).build is not Sequential.build or not self._chain:
+            super()._build_for_call(shapes, inputs)
+            return
+        if not nest.is_nested(inputs):
+            # A layer that cannot be traced leaves the model without a graph. Any other error recurs in the real call.
+            with contextlib.suppress(Exception):
+                x = calling.convert_inputs(inputs, self._chain[0].input_dtype if self._takes_floats() else None)
+                self._start(Input(batch_shape=x.shape, dtype=x.dtype), declared=False)
+        self._build_shapes, self.built = shapes, True
+
+    def _takes_floats(self) -> bool:
+        return self._chain[0].input_dtype.is_floating
+
+    def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+        x = inputs
+        if self._input_is_declared:
+            x, mask = feed(self._tensors[0], inputs, mask, self.name)[0], None
+        for layer in self._chain:
+            x, mask = layer(x, mask=mask) if calling.any_mask(mask) else layer(x), None
+        return x
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        return {"input_shape": self._tensors[0].shape} if self._tensors else super().get_build_config()
+
+    def _file_layers(self) -> list[Any]:
+        return [self._tensors[0]._node.operation, *self._chain] if self._tensors else self.layers
+
+    def get_config(self) -> dict[str, Any]:
+        with sharing():
+            config = self._base_config() | {"layers": serialize(self._file_layers())}
+        return config | ({"build_input_shape": self._tensors[0].shape} if self._tensors else {})
+
+    @classmethod
+    def from_config(cls, config: Any, custom_objects: Mapping[str, Any] | None = None) -> Self:
+        config = config if isinstance(config, Mapping) else {"layers": config}
+        model = cls(name=config.get("name"))
+        with custom_object_scope(custom_objects), sharing():
+            for layer in config["layers"]:
+                model.add(deserialize(layer, module="keras.layers"))
+        if not model.built and model.layers and config.get("build_input_shape"):
+            model.build(calling.map_shapes(tuple, config["build_input_shape"]))
+        model._trainable = config.get("trainable", True)
+        return model
+
+
+def _declared_input(first: Layer) -> KerasTensor | None:
+    """The input that a first layer implies: by `input_shape=`, or by being a model with one input."""
+    if first._input_shape_arg is not None:
+        return Input(first._input_shape_arg)
+    inputs = getattr(first, "inputs", None) if isinstance(first, Model) else None
+    if isinstance(inputs, list) and len(inputs) == 1 and isinstance(inputs[0], KerasTensor):
+        return Input(batch_shape=inputs[0].shape, dtype=inputs[0].dtype)
+    return None
