@@ -1,0 +1,76 @@
+"""Optimizers, which turn gradients into updates, and schedules for their learning rates."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from toolkit.engine import serialization
+from toolkit.optimizers import schedules
+from toolkit.optimizers.adadelta import Adadelta
+from toolkit.optimizers.adafactor import Adafactor
+from toolkit.optimizers.adagrad import Adagrad
+from toolkit.optimizers.adam import Adam, AdamW
+from toolkit.optimizers.adamax import Adamax
+from toolkit.optimizers.ftrl import Ftrl
+from toolkit.optimizers.lamb import Lamb
+from toolkit.optimizers.lion import Lion
+from toolkit.optimizers.momentum import Momentum
+from toolkit.optimizers.muon import Muon
+from toolkit.optimizers.nadam import Nadam
+from toolkit.optimizers.optimizer import Optimizer
+from toolkit.optimizers.rmsprop import RMSprop
+from toolkit.optimizers.schedule_free import ScheduleFreeAdamW
+from toolkit.optimizers.sgd import SGD
+from toolkit.optimizers.wrappers import LossScaleOptimizer, MultiOptimizer, OptimizerMap
+
+RMSProp = RMSprop
+
+__all__ = [
+    "SGD",
+    "Adadelta",
+    "Adafactor",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "Ftrl",
+    "Lamb",
+    "Lion",
+    "LossScaleOptimizer",
+    "Momentum",
+    "MultiOptimizer",
+    "Muon",
+    "Nadam",
+    "Optimizer",
+    "OptimizerMap",
+    "RMSProp",
+    "RMSprop",
+    "ScheduleFreeAdamW",
+    "deserialize",
+    "get",
+    "schedules",
+    "serialize",
+]
+
+_SPELLINGS = {name.lower(): name for name in __all__ if name[0].isupper()}
+
+
+def serialize(optimizer: Optimizer) -> Any:
+    return serialization.serialize(optimizer)
+
+
+def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+    """The optimizer that a config describes. A built-in's name may be in lower case."""
+    if isinstance(config, Mapping) and config.get("class_name") in _SPELLINGS:
+        config = {**config, "class_name": _SPELLINGS[config["class_name"]]}
+    return serialization.deserialize(config, custom_objects, "keras.optimizers")
+
+
+def get(identifier: Any) -> Any:
+    """The optimizer for a name in any case, a config, a class or an optimizer. None stays None."""
+    if isinstance(identifier, str):
+        identifier = _SPELLINGS.get(identifier.lower(), identifier)
+    found = deserialize(identifier) if isinstance(identifier, (str, Mapping)) else identifier
+    found = found() if isinstance(found, type) and issubclass(found, Optimizer) else found
+    if found is not None and not isinstance(found, Optimizer):
+        raise ValueError(f"{identifier!r:.100} is not an optimizer. Pass one such as `optimizers.Adam()`, or 'adam'.")
+    return found

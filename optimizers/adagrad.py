@@ -1,0 +1,38 @@
+"""Adagrad."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+from toolkit.engine import ops
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Tensor
+from toolkit.engine.variable import Variable
+from toolkit.optimizers.optimizer import Optimizer
+from toolkit.optimizers.options import Options, require_between, with_options
+from toolkit.optimizers.state import LearningRate
+
+
+@builtin("keras.optimizers")
+class Adagrad(Optimizer):
+    """Scales steps by the root of all squared gradients so far, with epsilon inside the root."""
+
+    @with_options
+    def __init__(
+        self,
+        learning_rate: LearningRate = 0.001,
+        initial_accumulator_value: float = 0.1,
+        epsilon: float = 1e-7,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(learning_rate, **options)
+        self.initial_accumulator_value = require_between("initial_accumulator_value", initial_accumulator_value, 0)
+        self.epsilon = epsilon
+
+    def _create_slots(self, variables: list[Variable]) -> None:
+        super()._create_slots(variables)
+        self._accumulators = self.add_optimizer_variables(variables, "accumulator", self.initial_accumulator_value)
+
+    def update_step(self, gradient: Tensor, variable: Variable, learning_rate: Tensor) -> None:
+        squares = self._slot(variable, "accumulator").assign_add(ops.square(gradient))
+        variable.assign_sub(learning_rate * gradient / ops.sqrt(squares + self.epsilon))

@@ -1,0 +1,46 @@
+"""Lamb."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+from toolkit.engine import ops
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Tensor
+from toolkit.engine.variable import Variable
+from toolkit.optimizers.optimizer import Optimizer
+from toolkit.optimizers.options import Options, require_between, with_options
+from toolkit.optimizers.state import LearningRate
+
+
+@builtin("keras.optimizers")
+class Lamb(Optimizer):
+    """Adam with each variable's step scaled to that variable's norm (You and others, 2019)."""
+
+    @with_options
+    def __init__(
+        self,
+        learning_rate: LearningRate = 0.001,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-7,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(learning_rate, **options)
+        self.beta_1 = require_between("beta_1", beta_1, 0, 1)
+        self.beta_2 = require_between("beta_2", beta_2, 0, 1)
+        self.epsilon = epsilon
+
+    def _create_slots(self, variables: list[Variable]) -> None:
+        super()._create_slots(variables)
+        self._momentums, self._velocities = self.add_optimizer_variables(variables, ["momentum", "velocity"])
+
+    def update_step(self, gradient: Tensor, variable: Variable, learning_rate: Tensor) -> None:
+        momentum, velocity = self._slot(variable, "momentum"), self._slot(variable, "velocity")
+        momentum.assign_add((gradient - momentum) * (1 - self.beta_1))
+        velocity.assign_add((ops.square(gradient) - velocity) * (1 - self.beta_2))
+        scale = ops.sqrt(velocity / self._bias(self.beta_2, variable.dtype)) + self.epsilon
+        step = momentum / self._bias(self.beta_1, variable.dtype) / scale
+        size, length = (ops.sqrt(ops.reduce_sum(ops.square(x))) for x in (variable, step))
+        trust = ops.where((size > 0) & (length > 0), size / length, 1)
+        variable.assign_sub(trust * learning_rate * step)

@@ -1,0 +1,96 @@
+"""Muon."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from toolkit.engine import ops
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Tensor
+from toolkit.engine.variable import Variable
+from toolkit.optimizers.optimizer import Optimizer
+from toolkit.optimizers.options import with_options
+from toolkit.optimizers.state import LearningRate
+
+
+@builtin("keras.optimizers")
+class Muon(Optimizer):
+    """Orthogonalized momentum (Jordan and others, 2024) for matrices, and AdamW for all other variables."""
+
+    @with_options
+    def __init__(
+        self,
+        learning_rate: LearningRate = 0.001,
+        adam_beta_1: float = 0.9,
+        adam_beta_2: float = 0.999,
+        adam_weight_decay: float | None = 0.004,
+        epsilon: float = 1e-7,
+        weight_decay: float | None = 0.004,
+        *,
+        exclude_layers: Sequence[str] | None = None,
+        exclude_embeddings: bool = True,
+        muon_a: float = 3.4445,
+        muon_b: float = -4.775,
+        muon_c: float = 2.0315,
+        adam_lr_ratio: float = 1,
+        momentum: float = 0.95,
+        ns_steps: int = 5,
+        nesterov: bool = True,
+        rms_rate: float | None = 0.2,
+        **options: Any,
+    ) -> None:
+        super().__init__(learning_rate, weight_decay, **options)
+        self.adam_beta_1 = adam_beta_1
+        self.adam_beta_2 = adam_beta_2
+        self.adam_weight_decay = adam_weight_decay
+        self.epsilon = epsilon
+        self.exclude_layers = list(exclude_layers or ())
+        self.exclude_embeddings = exclude_embeddings
+        self.muon_a = muon_a
+        self.muon_b = muon_b
+        self.muon_c = muon_c
+        self.adam_lr_ratio = adam_lr_ratio
+        self.momentum = momentum
+        self.ns_steps = ns_steps
+        self.nesterov = nesterov
+        self.rms_rate = rms_rate
+
+    def _create_slots(self, variables: list[Variable]) -> None:
+        super()._create_slots(variables)
+        self.add_optimizer_variables(variables, "momentum")
+        self.add_optimizer_variables([variable for variable in variables if self._takes_adam(variable)], "velocity")
+
+    def _takes_adam(self, variable: Variable) -> bool:
+        if variable.ndim != 2 or (self.exclude_embeddings and "embedding" in variable.path.lower()):
+            return True
+        return any(re.search(pattern, variable.path) for pattern in self.exclude_layers)
+
+    def _decay_of(self, variable: Variable) -> float | None:
+        return self.adam_weight_decay if self._takes_adam(variable) else self.weight_decay
+
+    def _orthogonalize(self, x: Tensor) -> Tensor:
+        """Newton-Schulz iterations, which bring every singular value near 1."""
+        if x.shape[0] > x.shape[1]:
+            return ops.transpose(self._orthogonalize(ops.transpose(x)))
+        x = x / (ops.sqrt(ops.reduce_sum(ops.square(x))) + 1e-7)
+        for _ in range(self.ns_steps):
+            gram = x @ ops.transpose(x)
+            x = self.muon_a * x + (self.muon_b * gram + self.muon_c * (gram @ gram)) @ x
+        return x
+
+    def update_step(self, gradient: Tensor, variable: Variable, learning_rate: Tensor) -> None:
+        momentum = self._slot(variable, "momentum")
+        if self._takes_adam(variable):
+            velocity = self._slot(variable, "velocity")
+            momentum.assign_add((gradient - momentum) * (1 - self.adam_beta_1))
+            velocity.assign_add((ops.square(gradient) - velocity) * (1 - self.adam_beta_2))
+            rate = self._corrected_rate(learning_rate, self.adam_beta_1, self.adam_beta_2) * self.adam_lr_ratio
+            variable.assign_sub(momentum * rate / (ops.sqrt(velocity) + self.epsilon))
+        else:
+            total = momentum.assign(momentum * self.momentum + gradient).read()
+            step = self._orthogonalize(total * self.momentum + gradient if self.nesterov else total)
+            scale = 1 if self.rms_rate is None else self.rms_rate * math.sqrt(max(variable.shape))
+            variable.assign_sub(learning_rate * scale * step)

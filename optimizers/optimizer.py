@@ -1,0 +1,282 @@
+"""The base of optimizers: all that happens to gradients and variables around a rule's `update_step`."""
+
+from __future__ import annotations
+
+import functools
+import re
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from typing import Any, Self, TypeVar, cast
+
+from toolkit.engine import context, ops, serialization
+from toolkit.engine.autodiff.indexed_slices import IndexedSlices
+from toolkit.engine.dtypes import DType
+from toolkit.engine.serialization import builtin, is_library, parameters_of
+from toolkit.engine.tensor import Tensor, TensorLike
+from toolkit.engine.tracing.branches import cond
+from toolkit.engine.variable import Variable
+from toolkit.optimizers.options import DEFAULTS, refuse_unknown, require_between, require_count
+from toolkit.optimizers.state import LearningRate, OptimizerState
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_step_results: ContextVar[dict[Any, Any] | None] = ContextVar("step_results", default=None)
+
+
+def once_per_step(method: F) -> F:
+    """Shares a method's result, such as a bias correction, among all the variables of one update."""
+
+    @functools.wraps(method)
+    def shared(*args: Any) -> Any:
+        results, key = _step_results.get(), (method, context.state.recorder, *map(id, args))
+        if results is None:
+            return method(*args)
+        if key not in results:
+            results[key] = method(*args), args  # Holding the arguments keeps their ids from being reused.
+        return results[key][0]
+
+    return cast(F, shared)
+
+
+@builtin("keras.optimizers")
+class Optimizer(OptimizerState):
+    """Applies gradients. Subclasses define `update_step`, and `build` if they keep state for each variable.
+
+    An update goes through accumulation, clipping, weight decay, `update_step`, the moving average and constraints,
+    in that order. A sparse gradient counts as its dense sum.
+    """
+
+    def __init__(
+        self,
+        learning_rate: LearningRate,
+        weight_decay: float | None = None,
+        clipnorm: float | None = None,
+        clipvalue: float | None = None,
+        global_clipnorm: float | None = None,
+        use_ema: bool = False,
+        ema_momentum: float = 0.99,
+        ema_overwrite_frequency: int | None = None,
+        loss_scale_factor: float | None = None,
+        gradient_accumulation_steps: int | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        refuse_unknown(type(self).__name__, kwargs)
+        if sum(limit is not None for limit in (clipnorm, clipvalue, global_clipnorm)) > 1:
+            raise ValueError("Only one of `clipnorm`, `clipvalue` and `global_clipnorm` can be set.")
+        super().__init__(learning_rate, name)
+        self.weight_decay = weight_decay
+        self.clipnorm = require_between("clipnorm", clipnorm, 0)
+        self.clipvalue = require_between("clipvalue", clipvalue, 0)
+        self.global_clipnorm = require_between("global_clipnorm", global_clipnorm, 0)
+        self.use_ema = use_ema
+        self.ema_momentum = require_between("ema_momentum", ema_momentum, 0, 1)
+        self.ema_overwrite_frequency = require_count("ema_overwrite_frequency", ema_overwrite_frequency, 1)
+        self.loss_scale_factor = loss_scale_factor
+        self.gradient_accumulation_steps = require_count("gradient_accumulation_steps", gradient_accumulation_steps, 2)
+        self._undecayed: set[Variable] = set()
+        self._undecayed_names: list[str] = []
+
+    @property
+    def iterations(self) -> Any:
+        """How many updates have been made. Calls that only accumulate gradients do not count."""
+        steps = self.gradient_accumulation_steps
+        return self._iterations // steps if steps else self._iterations
+
+    def _create_slots(self, variables: list[Variable]) -> None:
+        if self.use_ema:
+            self._model_variables_moving_average = self.add_optimizer_variables(variables, "average")
+        if self.gradient_accumulation_steps:
+            self._accumulated_gradients = self.add_optimizer_variables(variables, "gradient_accumulator")
+
+    def update_step(self, gradient: Tensor, variable: Variable, learning_rate: Tensor) -> None:
+        """Changes one variable, and its slots, given its gradient."""
+        raise NotImplementedError(
+            f"{type(self).__name__} must define `update_step(gradient, variable, learning_rate)`."
+        )
+
+    def assign(self, variable: Variable, value: TensorLike) -> None:
+        variable.assign(value)
+
+    def assign_add(self, variable: Variable, value: TensorLike) -> None:
+        variable.assign_add(value)
+
+    def assign_sub(self, variable: Variable, value: TensorLike) -> None:
+        variable.assign_sub(value)
+
+    def apply_gradients(self, grads_and_vars: Iterable[tuple[Any, Variable]]) -> Any:
+        """`apply` for pairs of a gradient and its variable."""
+        pairs = list(grads_and_vars)
+        self.apply([gradient for gradient, _ in pairs], [variable for _, variable in pairs])
+        return self._iterations
+
+    def apply(self, grads: Sequence[Any], trainable_variables: Iterable[Variable] | None = None) -> None:
+        """Makes one update. Without `trainable_variables`, the gradients are for those given to `build`."""
+        if not len(grads):
+            return
+        variables = self._build_for(grads, trainable_variables)
+        self._note_use()
+        gradients, variables = self._present(grads, variables)
+        gradients = [self._conform(gradient, variable) for gradient, variable in zip(gradients, variables)]
+        self._apply_combined(self._combine(gradients, variables), variables)
+
+    def _build_for(self, grads: Sequence[Any], trainable_variables: Iterable[Variable] | None) -> list[Variable]:
+        if trainable_variables is None and not self.built:
+            raise ValueError("Pass the variables to `apply` along with their gradients, or call `build` first.")
+        variables = list(self._trainable_variables if trainable_variables is None else trainable_variables)
+        if len(grads) != len(variables):
+            raise ValueError(f"Received {len(grads)} gradients for {len(variables)} variables.")
+        for variable in variables:
+            if not isinstance(variable, Variable):
+                raise TypeError(f"An optimizer updates variables, but was given {variable!r:.100} in place of one.")
+        if not self.built:
+            with context.init_scope():
+                self.build(variables)
+        self._require_known(variables)
+        return variables
+
+    def _present(self, grads: Sequence[Any], variables: list[Variable]) -> tuple[list[Any], list[Variable]]:
+        """The gradients that exist, and their variables."""
+        missing = [variable.path for gradient, variable in zip(grads, variables) if gradient is None]
+        advice = "Compute the loss from them inside the `GradientTape` block, with ops that have gradients."
+        if len(missing) == len(variables):
+            raise ValueError(f"No gradients provided for any variable: {missing}. {advice}")
+        if missing:
+            warnings.warn(f"Gradients do not exist for variables {missing}, which stay fixed. {advice}", stacklevel=3)
+        return [g for g in grads if g is not None], [v for g, v in zip(grads, variables) if g is not None]
+
+    def _conform(self, gradient: Any, variable: Variable) -> Any:
+        """The gradient as a dense tensor of the variable's dtype and shape."""
+        if isinstance(gradient, IndexedSlices) and gradient.dense_shape is None:
+            gradient = ops.segment_sum(gradient.values, gradient.indices, variable.shape[0])
+        dense = ops.convert(gradient, variable.dtype)
+        if not dense.shape.is_compatible_with(variable.shape):
+            raise ValueError(
+                f"Variable {variable.path!r} has shape {variable.shape}, but its gradient has shape {dense.shape}. "
+                "List the gradients in the order of the variables."
+            )
+        return ops.reshape(dense, variable.shape)
+
+    def _combine(self, gradients: list[Any], variables: list[Variable]) -> list[Any]:
+        """The gradients of the whole batch's loss. Every gradient passes through here, once."""
+        return [gradient / self.loss_scale_factor for gradient in gradients] if self.loss_scale_factor else gradients
+
+    def _apply_combined(self, gradients: list[Any], variables: list[Variable]) -> None:
+        if self.gradient_accumulation_steps:
+            self._accumulate(gradients, variables)
+        else:
+            self._update(gradients, variables)
+        if self.use_ema:
+            self._update_averages()
+        for variable in variables:
+            if variable.constraint is not None:
+                variable.assign(variable.constraint(variable.read()))
+        self._iterations.assign_add(1)
+
+    def _accumulate(self, gradients: list[Tensor], variables: list[Variable]) -> None:
+        steps = self.gradient_accumulation_steps
+        accumulators = [self._slot(variable, "gradient_accumulator") for variable in variables]
+        totals = [accumulator + gradient for accumulator, gradient in zip(accumulators, gradients)]
+        due = (self._iterations + 1) % steps == 0
+        cond(due, lambda: self._update([total / steps for total in totals], variables), lambda: None)
+        for accumulator, total in zip(accumulators, totals):
+            accumulator.assign(ops.where(due, 0, total))
+
+    def _update(self, gradients: list[Tensor], variables: list[Variable]) -> None:
+        token = _step_results.set({})
+        try:
+            self._begin_update()
+            rate = self._read_learning_rate()
+            rates = {variable.dtype: ops.cast(rate, variable.dtype) for variable in variables}
+            for gradient, variable in zip(self._clip_gradients(gradients), variables):
+                if (decay := self._decay_of(variable)) is not None and self._use_weight_decay(variable):
+                    variable.assign_sub(variable * decay * rates[variable.dtype])
+                self.update_step(gradient, variable, rates[variable.dtype])
+        finally:
+            _step_results.reset(token)
+
+    def _begin_update(self) -> None:
+        """Where a rule advances state that all variables share."""
+
+    @once_per_step
+    def _step_number(self, dtype: DType) -> Tensor:
+        """The number of the update being made, from 1."""
+        return ops.cast(self.iterations + 1, dtype)
+
+    @once_per_step
+    def _bias(self, decay: float, dtype: DType) -> Tensor:
+        """How much of its eventual size a moving average that started at 0 has reached."""
+        return 1 - ops.power(decay, self._step_number(dtype))
+
+    @once_per_step
+    def _corrected_rate(self, rate: Tensor, beta_1: float, beta_2: float) -> Tensor:
+        """Adam's rate, which makes up for the bias of both its averages."""
+        rate = ops.convert(rate)
+        return rate * ops.sqrt(self._bias(beta_2, rate.dtype)) / self._bias(beta_1, rate.dtype)
+
+    def _clip_gradients(self, gradients: list[Tensor]) -> list[Tensor]:
+        if self.clipvalue:
+            return [ops.clip(gradient, -self.clipvalue, self.clipvalue) for gradient in gradients]
+        if self.clipnorm:
+            return [gradient * _shrinkage([gradient], self.clipnorm) for gradient in gradients]
+        if self.global_clipnorm:
+            factor = _shrinkage(gradients, self.global_clipnorm)
+            return [gradient * ops.cast(factor, gradient.dtype) for gradient in gradients]
+        return gradients
+
+    def exclude_from_weight_decay(
+        self, var_list: Iterable[Variable] | None = None, var_names: Iterable[str] | None = None
+    ) -> None:
+        """Spares these variables, and those in whose name one of the patterns `var_names` is found."""
+        self._undecayed = set(var_list or ())
+        self._undecayed_names = [var_names] if isinstance(var_names, str) else list(var_names or ())
+        self._invalidate_traces()
+
+    def _decay_of(self, variable: Variable) -> float | None:
+        return self.weight_decay
+
+    def _use_weight_decay(self, variable: Variable) -> bool:
+        return variable not in self._undecayed and not any(re.search(p, variable.name) for p in self._undecayed_names)
+
+    def _update_averages(self) -> None:
+        momentum = ops.where(self.iterations == 0, 0.0, self.ema_momentum)
+        period = self.ema_overwrite_frequency
+        overwrite = (self.iterations + 1) % period == 0 if period else None
+        for variable, average in zip(self._trainable_variables, self._model_variables_moving_average):
+            if variable.trainable:
+                average.assign(momentum * average + (1 - momentum) * variable)
+                if overwrite is not None:
+                    variable.assign(ops.where(overwrite, average, variable))
+
+    def finalize_variable_values(self, var_list: Iterable[Variable]) -> None:
+        """With `use_ema`, replaces the variables by their moving averages, as `fit` does when it ends."""
+        if self.use_ema:
+            for variable in var_list:
+                if (average := self._slots.get((variable, "average"))) is not None:
+                    # Before the first update there is no average, only its initial zeros.
+                    variable.assign(ops.where(self._iterations > 0, average, variable))
+
+    def scale_loss(self, loss: TensorLike) -> TensorLike:
+        """The loss whose gradients `apply` expects."""
+        return loss * self.loss_scale_factor if self.loss_scale_factor else loss
+
+    def get_config(self) -> dict[str, Any]:
+        rate = self._learning_rate
+        ours: Any = next(kind for kind in type(self).__mro__ if is_library(kind))
+        names = [*DEFAULTS, *(name for name in parameters_of(ours.__init__)[0] if name != "learning_rate")]
+        return {
+            "name": self.name,
+            "learning_rate": float(rate.storage.array) if isinstance(rate, Variable) else serialization.serialize(rate),
+            **{name: serialization.serialize(getattr(self, name)) for name in names},
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: dict[str, Any] | None = None) -> Self:
+        return cls(**serialization.deserialize(dict(config), custom_objects))
+
+
+def _shrinkage(gradients: Sequence[Tensor], limit: float) -> Tensor:
+    """The factor that brings the gradients' joint norm down to `limit`, or 1 if it is below."""
+    squares = [ops.reduce_sum(ops.square(gradient)) for gradient in gradients]
+    return limit / ops.maximum(ops.sqrt(functools.reduce(ops.add, squares)), limit)

@@ -1,0 +1,77 @@
+"""The options that every optimizer takes, spelled out once."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypedDict, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., None])
+
+
+class Options(TypedDict, total=False):
+    weight_decay: float | None
+    clipnorm: float | None
+    clipvalue: float | None
+    global_clipnorm: float | None
+    use_ema: bool
+    ema_momentum: float
+    ema_overwrite_frequency: int | None
+    loss_scale_factor: float | None
+    gradient_accumulation_steps: int | None
+    name: str | None
+
+
+DEFAULTS: dict[str, Any] = dict.fromkeys(Options.__annotations__) | {"use_ema": False, "ema_momentum": 0.99}
+
+
+def with_options(constructor: F) -> F:
+    """Gives a constructor that takes `**options` Keras's signature, in which they come before its keyword-only ones."""
+    own = inspect.signature(constructor).parameters
+    either = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    signature = inspect.Signature(
+        [
+            *(p for p in own.values() if p.kind is either),
+            *(inspect.Parameter(name, either, default=value) for name, value in DEFAULTS.items() if name not in own),
+            *(p.replace(kind=either) for p in own.values() if p.kind is p.KEYWORD_ONLY),
+            inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD),
+        ]
+    )
+
+    @functools.wraps(constructor)
+    def initialize(*args: Any, **kwargs: Any) -> None:
+        arguments = signature.bind(*args, **kwargs).arguments
+        unknown = arguments.pop("kwargs", {})
+        constructor(**arguments, **unknown)
+
+    vars(initialize)["__signature__"] = signature
+    return cast(F, initialize)
+
+
+def refuse_unknown(owner: str, arguments: dict[str, Any]) -> None:
+    advice = {
+        "lr": "Call it `learning_rate`.",
+        "decay": "Pass `schedules.InverseTimeDecay(rate, 1, decay)` as the learning rate, or use `weight_decay`.",
+    }
+    for name, value in arguments.items():
+        if name != "decay" or value:
+            raise ValueError(f"{owner} has no argument `{name}`. {advice.get(name, '')}".strip())
+
+
+def require_between(name: str, value: Any, low: float, high: float = float("inf")) -> Any:
+    """The value, unless it is a number outside [low, high]. None and variables pass."""
+    if isinstance(value, (int, float)) and not low <= value <= high:
+        raise ValueError(f"`{name}` must lie in [{low}, {high}], but is {value}.")
+    return value
+
+
+def is_set(value: Any) -> bool:
+    """Whether a coefficient can have any effect. One that lives in a variable always can."""
+    return not isinstance(value, (int, float)) or value != 0
+
+
+def require_count(name: str, value: Any, least: int) -> Any:
+    if value is not None and (not hasattr(value, "__index__") or value < least):
+        raise ValueError(f"`{name}` must be None or a whole number of at least {least}, but is {value!r}.")
+    return value

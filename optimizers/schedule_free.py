@@ -1,0 +1,51 @@
+"""Schedule-free AdamW."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+from toolkit.engine import ops
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Tensor
+from toolkit.engine.variable import Variable
+from toolkit.optimizers.optimizer import Optimizer
+from toolkit.optimizers.options import Options, require_between, with_options
+from toolkit.optimizers.state import LearningRate
+
+
+@builtin("keras.optimizers")
+class ScheduleFreeAdamW(Optimizer):
+    """AdamW without a schedule (Defazio and others, 2024). The weights lie between the iterates and their mean."""
+
+    @with_options
+    def __init__(
+        self,
+        learning_rate: LearningRate = 0.0025,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        warmup_steps: int = 0,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(learning_rate, **options)
+        self.beta_1 = require_between("beta_1", beta_1, 0, 1)
+        self.beta_2 = require_between("beta_2", beta_2, 0, 1)
+        self.epsilon = epsilon
+        self.warmup_steps = warmup_steps
+
+    def _create_slots(self, variables: list[Variable]) -> None:
+        super()._create_slots(variables)
+        for variable in variables:
+            self.add_variable_from_reference(variable, "momentum", variable.read())
+            self.add_variable_from_reference(variable, "velocity")
+
+    def update_step(self, gradient: Tensor, variable: Variable, learning_rate: Tensor) -> None:
+        iterate, velocity = self._slot(variable, "momentum"), self._slot(variable, "velocity")
+        step = self._step_number(variable.dtype)
+        rate = learning_rate * ops.minimum(step / self.warmup_steps, 1) if self.warmup_steps else learning_rate
+        velocity.assign_add((ops.square(gradient) - velocity) * (1 - self.beta_2))
+        mean_part = variable - iterate * (1 - self.beta_1)  # The mean of the iterates, times beta_1.
+        scale = ops.sqrt(velocity / self._bias(self.beta_2, variable.dtype)) + self.epsilon
+        iterate.assign_sub(rate * gradient / scale)
+        mean_part = mean_part + (iterate * self.beta_1 - mean_part) / step
+        variable.assign(mean_part + iterate * (1 - self.beta_1))

@@ -1,0 +1,214 @@
+"""Learning rates as functions of the step. They are written in ops, so they run inside the compiled step."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from toolkit.engine import defaults, ops, serialization
+from toolkit.engine.serialization import Configurable, builtin
+from toolkit.engine.tensor import Tensor, TensorLike
+
+__all__ = [
+    "CosineDecay",
+    "CosineDecayRestarts",
+    "ExponentialDecay",
+    "InverseTimeDecay",
+    "LearningRateSchedule",
+    "PiecewiseConstantDecay",
+    "PolynomialDecay",
+    "deserialize",
+    "serialize",
+]
+
+_MODULE = "keras.optimizers.schedules"
+
+
+@builtin(_MODULE)
+class LearningRateSchedule(Configurable):
+    """A learning rate that changes. Subclasses define `__call__(step)`, whose argument is an integer tensor."""
+
+    def __call__(self, step: TensorLike) -> TensorLike:
+        raise NotImplementedError(f"{type(self).__name__} must define `__call__(step)`.")
+
+
+def _as_float(value: TensorLike) -> Tensor:
+    return ops.cast(value, defaults.floatx())
+
+
+def _require_steps(name: str, steps: Any) -> Any:
+    if steps <= 0:
+        raise ValueError(f"`{name}` must be positive, but is {steps}.")
+    return steps
+
+
+def _half_cosine(fraction: Tensor) -> Tensor:
+    return 0.5 * (1 + ops.cos(math.pi * fraction))
+
+
+class _PeriodicDecay(LearningRateSchedule):
+    def __init__(
+        self, initial_learning_rate: float, decay_steps: int, decay_rate: float, staircase: bool, name: str
+    ) -> None:
+        self.initial_learning_rate = initial_learning_rate
+        self.decay_steps = _require_steps("decay_steps", decay_steps)
+        self.decay_rate = decay_rate
+        self.staircase = staircase
+        self.name = name
+
+    def _periods(self, step: TensorLike) -> Tensor:
+        periods = _as_float(step) / self.decay_steps
+        return ops.floor(periods) if self.staircase else periods
+
+
+@builtin(_MODULE)
+class ExponentialDecay(_PeriodicDecay):
+    """`initial_learning_rate * decay_rate ** (step / decay_steps)`; with `staircase`, in whole periods."""
+
+    def __init__(
+        self,
+        initial_learning_rate: float,
+        decay_steps: int,
+        decay_rate: float,
+        staircase: bool = False,
+        name: str = "ExponentialDecay",
+    ) -> None:
+        super().__init__(initial_learning_rate, decay_steps, decay_rate, staircase, name)
+
+    def __call__(self, step: TensorLike) -> Tensor:
+        return ops.power(self.decay_rate, self._periods(step)) * self.initial_learning_rate
+
+
+@builtin(_MODULE)
+class InverseTimeDecay(_PeriodicDecay):
+    """`initial_learning_rate / (1 + decay_rate * step / decay_steps)`; with `staircase`, in whole periods."""
+
+    def __init__(
+        self,
+        initial_learning_rate: float,
+        decay_steps: int,
+        decay_rate: float,
+        staircase: bool = False,
+        name: str = "InverseTimeDecay",
+    ) -> None:
+        super().__init__(initial_learning_rate, decay_steps, decay_rate, staircase, name)
+
+    def __call__(self, step: TensorLike) -> Tensor:
+        return ops.divide(self.initial_learning_rate, 1 + self._periods(step) * self.decay_rate)
+
+
+@builtin(_MODULE)
+class PiecewiseConstantDecay(LearningRateSchedule):
+    """`values[i]` up to and including step `boundaries[i]`, and the last value afterwards."""
+
+    def __init__(self, boundaries: Sequence[int], values: Sequence[float], name: str = "PiecewiseConstant") -> None:
+        if len(values) != len(boundaries) + 1:
+            raise ValueError(f"{len(boundaries)} boundaries need {len(boundaries) + 1} values, not {len(values)}.")
+        if list(boundaries) != sorted(boundaries):
+            raise ValueError(f"`boundaries` must be in rising order, but are {boundaries}.")
+        self.boundaries = list(boundaries)
+        self.values = list(values)
+        self.name = name
+
+    def __call__(self, step: TensorLike) -> Tensor:
+        rate = _as_float(self.values[0])
+        for boundary, value in zip(self.boundaries, self.values[1:]):
+            rate = ops.where(ops.greater(step, boundary), value, rate)
+        return rate
+
+
+@builtin(_MODULE)
+class PolynomialDecay(LearningRateSchedule):
+    """Falls to `end_learning_rate` over `decay_steps`, or, with `cycle`, by the next multiple of them."""
+
+    def __init__(
+        self,
+        initial_learning_rate: float,
+        decay_steps: int,
+        end_learning_rate: float = 0.0001,
+        power: float = 1.0,
+        cycle: bool = False,
+        name: str = "PolynomialDecay",
+    ) -> None:
+        self.initial_learning_rate = initial_learning_rate
+        self.decay_steps = _require_steps("decay_steps", decay_steps)
+        self.end_learning_rate = end_learning_rate
+        self.power = power
+        self.cycle = cycle
+        self.name = name
+
+    def __call__(self, step: TensorLike) -> Tensor:
+        periods = _as_float(step) / self.decay_steps
+        done = periods / ops.maximum(ops.ceil(periods), 1) if self.cycle else ops.minimum(periods, 1)
+        return (1 - done) ** self.power * (self.initial_learning_rate - self.end_learning_rate) + self.end_learning_rate
+
+
+@builtin(_MODULE)
+class CosineDecay(LearningRateSchedule):
+    """Half a cosine down to the fraction `alpha`, after a linear rise to `warmup_target` if there is one."""
+
+    def __init__(
+        self,
+        initial_learning_rate: float,
+        decay_steps: int,
+        alpha: float = 0.0,
+        name: str = "CosineDecay",
+        warmup_target: float | None = None,
+        warmup_steps: int = 0,
+    ) -> None:
+        self.initial_learning_rate = initial_learning_rate
+        self.decay_steps = _require_steps("decay_steps", decay_steps)
+        self.alpha = alpha
+        self.name = name
+        self.warmup_target = warmup_target
+        self.warmup_steps = warmup_steps
+
+    def __call__(self, step: TensorLike) -> Tensor:
+        now, start = _as_float(step), self.initial_learning_rate
+        peak, warmup = (start, 0) if self.warmup_target is None else (self.warmup_target, self.warmup_steps)
+        done = ops.minimum((now - warmup) / self.decay_steps, 1)
+        falling = (_half_cosine(done) * (1 - self.alpha) + self.alpha) * peak
+        return ops.where(now < warmup, now / warmup * (peak - start) + start, falling) if warmup else falling
+
+
+@builtin(_MODULE)
+class CosineDecayRestarts(LearningRateSchedule):
+    """Cosine decays in a row (SGDR), each `t_mul` times as long and `m_mul` times as high as the last."""
+
+    def __init__(
+        self,
+        initial_learning_rate: float,
+        first_decay_steps: int,
+        t_mul: float = 2.0,
+        m_mul: float = 1.0,
+        alpha: float = 0.0,
+        name: str = "SGDRDecay",
+    ) -> None:
+        self.initial_learning_rate = initial_learning_rate
+        self.first_decay_steps = _require_steps("first_decay_steps", first_decay_steps)
+        self.t_mul = t_mul
+        self.m_mul = m_mul
+        self.alpha = alpha
+        self.name = name
+
+    def __call__(self, step: TensorLike) -> Tensor:
+        periods, growth = ops.cast(step, "float64") / self.first_decay_steps, self.t_mul
+        if growth == 1:
+            restarts = ops.floor(periods)
+            done = periods - restarts
+        else:
+            # The nudge keeps rounding from putting a period's first step at the end of the one before.
+            restarts = ops.floor(ops.log(1 + periods * (growth - 1)) / ops.log(ops.cast(growth, "float64")) + 1e-12)
+            length = ops.power(growth, restarts)
+            done = (periods - (length - 1) / (growth - 1)) / length
+        height = ops.power(self.m_mul, restarts) * _half_cosine(done)
+        return _as_float((height * (1 - self.alpha) + self.alpha) * self.initial_learning_rate)
+
+
+def serialize(learning_rate_schedule: LearningRateSchedule) -> Any:
+    return serialization.serialize(learning_rate_schedule)
+
+
+def deserialize(config: Any, custom_objects: Mapping[str, Any] | None = None) -> Any:
+    return serialization.deserialize(config, custom_objects, _MODULE)

@@ -1,0 +1,43 @@
+"""Stochastic gradient descent."""
+
+from __future__ import annotations
+
+from typing import Unpack
+
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Tensor
+from toolkit.engine.variable import Variable
+from toolkit.optimizers.optimizer import Optimizer
+from toolkit.optimizers.options import Options, is_set, require_between, with_options
+from toolkit.optimizers.state import LearningRate
+
+
+@builtin("keras.optimizers")
+class SGD(Optimizer):
+    """Gradient descent with optional momentum. The velocity includes the learning rate, unlike `Momentum`'s."""
+
+    @with_options
+    def __init__(
+        self,
+        learning_rate: LearningRate = 0.01,
+        momentum: float = 0.0,
+        nesterov: bool = False,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(learning_rate, **options)
+        self.momentum = require_between("momentum", momentum, 0, 1)
+        self.nesterov = nesterov
+
+    def _create_slots(self, variables: list[Variable]) -> None:
+        super()._create_slots(variables)
+        if is_set(self.momentum):
+            self.momentums = self.add_optimizer_variables(variables, "momentum")
+
+    def update_step(self, gradient: Tensor, variable: Variable, learning_rate: Tensor) -> None:
+        step = gradient * learning_rate
+        if not is_set(self.momentum):
+            variable.assign_sub(step)
+            return
+        velocity = self._slot(variable, "momentum")
+        velocity.assign(velocity * self.momentum - step)
+        variable.assign_add(velocity * self.momentum - step if self.nesterov else velocity)

@@ -1,0 +1,207 @@
+"""Optimizers that hand their updates to other optimizers."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from typing import Any, Self
+
+from toolkit.engine import ops, serialization
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Tensor, TensorLike
+from toolkit.engine.tracing.branches import cond
+from toolkit.engine.tracking import unique
+from toolkit.engine.variable import Variable
+from toolkit.optimizers.optimizer import Optimizer
+from toolkit.optimizers.options import DEFAULTS
+from toolkit.optimizers.state import LearningRate
+
+
+class _Delegating(Optimizer):
+    @property
+    def optimizers(self) -> list[Optimizer]:
+        raise NotImplementedError
+
+    def _optimizer_for(self, variable: Variable) -> Optimizer:
+        return self.optimizers[0]
+
+    def _own_variables(self) -> list[Variable]:
+        return [*self._variables, *(variable for inner in self.optimizers for variable in inner.variables)]
+
+    def _create_slots(self, variables: list[Variable]) -> None:
+        for inner in self.optimizers:
+            share = [variable for variable in variables if self._optimizer_for(variable) is inner]
+            if inner.built:
+                inner._admit(share)
+            else:
+                inner.build(share)
+
+    def _delegate(self, gradients: Sequence[Tensor], variables: Sequence[Variable]) -> None:
+        for inner in self.optimizers:
+            if pairs := [pair for pair in zip(gradients, variables) if self._optimizer_for(pair[1]) is inner]:
+                inner._note_use()
+                inner._apply_combined(*map(list, zip(*pairs)))
+
+    def exclude_from_weight_decay(
+        self, var_list: Iterable[Variable] | None = None, var_names: Iterable[str] | None = None
+    ) -> None:
+        var_list = list(var_list or ())
+        for inner in self.optimizers:
+            inner.exclude_from_weight_decay(var_list, var_names)
+
+    def finalize_variable_values(self, var_list: Iterable[Variable]) -> None:
+        var_list = list(var_list)
+        for inner in self.optimizers:
+            inner.finalize_variable_values(var_list)
+
+
+@builtin("keras.optimizers")
+class LossScaleOptimizer(_Delegating):
+    """Scales the loss up and the gradients back down. A step whose gradients overflow is skipped, and halves the
+    scale; `dynamic_growth_steps` good steps in a row double it.
+    """
+
+    def __init__(
+        self,
+        inner_optimizer: Optimizer,
+        initial_scale: float = 2.0**15,
+        dynamic_growth_steps: int = 2000,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if misplaced := [key for key, value in kwargs.items() if value != DEFAULTS.get(key)]:
+            raise ValueError(f"Pass {misplaced} to the inner optimizer, not to LossScaleOptimizer.")
+        super().__init__(0.0, name=name)
+        self.inner_optimizer = inner_optimizer
+        self.initial_scale = initial_scale
+        self.dynamic_growth_steps = dynamic_growth_steps
+        self.step_counter = self.add_variable((), dtype="int64", name="step_counter")
+        self.dynamic_scale = self.add_variable((), initial_scale, "float32", name="dynamic_scale")
+
+    @property
+    def optimizers(self) -> list[Optimizer]:
+        return [self.inner_optimizer]
+
+    @property
+    def iterations(self) -> Any:
+        return self.inner_optimizer.iterations
+
+    @property
+    def learning_rate(self) -> Any:
+        return self.inner_optimizer.learning_rate
+
+    @learning_rate.setter
+    def learning_rate(self, value: LearningRate) -> None:
+        self.inner_optimizer.learning_rate = value
+
+    def scale_loss(self, loss: TensorLike) -> TensorLike:
+        return loss * self.dynamic_scale
+
+    def _apply_combined(self, gradients: list[Any], variables: list[Variable]) -> None:
+        finite = functools.reduce(ops.bitwise_and, [ops.reduce_all(ops.is_finite(g)) for g in gradients])
+        scale, streak = self.dynamic_scale.read(), self.step_counter + 1
+        cond(finite, lambda: self._delegate([g / ops.cast(scale, g.dtype) for g in gradients], variables), lambda: None)
+        grows = streak >= self.dynamic_growth_steps
+        self.dynamic_scale.assign(ops.where(finite, ops.where(grows, scale * 2, scale), scale / 2))
+        self.step_counter.assign(ops.where(finite & ~grows, streak, 0))
+
+    def get_config(self) -> dict[str, Any]:
+        names = "name", "inner_optimizer", "initial_scale", "dynamic_growth_steps"
+        return {name: serialization.serialize(getattr(self, name)) for name in names}
+
+
+@builtin("keras.optimizers")
+class OptimizerMap(MutableMapping[str, Optimizer]):
+    """Chooses a variable's optimizer by its path: the key that equals it, or the one pattern that matches all of it."""
+
+    def __init__(self, default_optimizer: Optimizer, optimizer_map: Mapping[str, Optimizer] | None = None) -> None:
+        self.default_optimizer = default_optimizer
+        self._by_pattern: dict[str, Optimizer] = {}
+        self.update(optimizer_map or {})
+
+    def __getitem__(self, path: str) -> Optimizer:
+        patterns = [path] if path in self._by_pattern else [key for key in self if re.fullmatch(key, path)]
+        if len(patterns) > 1:
+            raise ValueError(f"The path {path!r} matches several patterns: {patterns}. Make them exclude each other.")
+        return self._by_pattern[patterns[0]] if patterns else self.default_optimizer
+
+    def __setitem__(self, pattern: str, optimizer: Optimizer) -> None:
+        if not isinstance(optimizer, Optimizer):
+            raise TypeError(f"{pattern!r} must map to an optimizer, but maps to {optimizer!r}.")
+        self._by_pattern[pattern] = optimizer
+
+    def __delitem__(self, pattern: str) -> None:
+        del self._by_pattern[pattern]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_pattern)
+
+    def __len__(self) -> int:
+        return len(self._by_pattern)
+
+    def __call__(self, variable: Variable) -> Optimizer:
+        return self[variable.path]
+
+    def get_config(self) -> dict[str, Any]:
+        return dict(
+            serialization.serialize({"default_optimizer": self.default_optimizer, "optimizer_map": self._by_pattern})
+        )
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: dict[str, Any] | None = None) -> Self:
+        return cls(**serialization.deserialize(config, custom_objects))
+
+
+@builtin("keras.optimizers")
+class MultiOptimizer(_Delegating):
+    """Updates each variable with the optimizer that `optimizer_map`, an `OptimizerMap` or a function, gives for it."""
+
+    def __init__(
+        self,
+        optimizer_map: Callable[[Variable], Optimizer],
+        loss_scale_factor: float | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(0.0, loss_scale_factor=loss_scale_factor, name=name)
+        self.optimizer_map = optimizer_map
+        self._chosen: dict[Variable, Optimizer] = {}
+
+    @property
+    def optimizers(self) -> list[Optimizer]:
+        table = self.optimizer_map
+        listed = [*table.values(), table.default_optimizer] if isinstance(table, OptimizerMap) else []
+        return unique([*listed, *self._chosen.values()])
+
+    @property
+    def learning_rate(self) -> Any:
+        """The first optimizer's rate."""
+        return self.optimizers[0].learning_rate if self.optimizers else self._learning_rate
+
+    @learning_rate.setter
+    def learning_rate(self, value: LearningRate) -> None:
+        raise TypeError("A MultiOptimizer has no one learning rate. Set those of its `optimizers`.")
+
+    def _optimizer_for(self, variable: Variable) -> Optimizer:
+        return self._chosen[variable]
+
+    def _create_slots(self, variables: list[Variable]) -> None:
+        self._chosen |= {
+            variable: self.optimizer_map(variable) for variable in variables if variable not in self._chosen
+        }
+        super()._create_slots(variables)
+
+    def _apply_combined(self, gradients: list[Any], variables: list[Variable]) -> None:
+        self._delegate(gradients, variables)
+        self._iterations.assign_add(1)
+
+    def get_config(self) -> dict[str, Any]:
+        table = self.optimizer_map
+        # `serialize` would take an OptimizerMap for a plain dict.
+        described = {"module": "keras.optimizers", "class_name": "OptimizerMap", "registered_name": None}
+        stored = (
+            described | {"config": table.get_config()}
+            if isinstance(table, OptimizerMap)
+            else serialization.serialize(table)
+        )
+        return {"optimizer_map": stored, "loss_scale_factor": self.loss_scale_factor, "name": self.name}

@@ -1,0 +1,340 @@
+"""Losses on probabilities. Where a softmax or sigmoid made them, they start from its logits, and stay exact."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+from toolkit.engine import ops
+from toolkit.engine.defaults import epsilon
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Tensor, TensorLike
+from toolkit.layers.masking import get_mask, set_mask
+from toolkit.losses.loss import AVERAGE, LossFunctionWrapper, Reduction
+from toolkit.losses.operands import (
+    align,
+    align_labels,
+    align_one_hot,
+    blank,
+    check_binary_targets,
+    check_labels,
+    per_element,
+    per_position,
+)
+
+
+def logits_behind(y_pred: Tensor, activation: str, from_logits: bool, axis: int = -1) -> Tensor | None:
+    """The logits that `activation` turns into the predicted probabilities, if they are at hand."""
+    logits, applied = getattr(y_pred, "_keras_logits", None), getattr(y_pred, "_keras_activation", None)
+    if not from_logits:
+        rank = max(y_pred.ndim, 1)
+        same_axis = activation == "sigmoid" or getattr(y_pred, "_keras_axes", (rank - 1,)) == (axis % rank,)
+        return logits if applied == activation and same_axis else None
+    if logits is None:
+        return y_pred
+    layer = getattr(y_pred, "_keras_layer_name", None)
+    warnings.warn(
+        f"`from_logits=True` expects raw scores, but {f'layer {layer!r}' if layer else 'the model'} ends in a "
+        f"{applied}. The scores before it are used. Remove the activation, or set `from_logits=False`.",
+        stacklevel=2,
+    )
+    return ops.convert(logits)
+
+
+def _clipped(probabilities: Tensor) -> Tensor:
+    return ops.clip(probabilities, epsilon(), 1 - epsilon())
+
+
+def _smoothed(targets: Tensor, amount: float, classes: Any) -> Tensor:
+    if not isinstance(amount, (int, float)) or amount:
+        return targets * (1 - amount) + amount / ops.size_tensor(classes, targets.dtype)
+    return targets
+
+
+def _log_probabilities(y_pred: Tensor, from_logits: bool, axis: int) -> Tensor:
+    logits = logits_behind(y_pred, "softmax", from_logits, axis)
+    if logits is not None:
+        return ops.log_softmax(logits, axis)
+    return ops.log(_clipped(y_pred / ops.reduce_sum(y_pred, axis, True)))
+
+
+def _one_hot_targets(y_true: TensorLike, y_pred: TensorLike, smoothing: float, axis: int) -> tuple[Tensor, Tensor]:
+    targets, predictions = align_one_hot(y_true, y_pred)
+    if predictions.shape[axis] == 1:
+        raise ValueError(
+            f"Predictions of shape {predictions.shape} have one class, so a categorical cross-entropy would always "
+            "be 0. Use 'binary_crossentropy' with a sigmoid, or give the last layer one unit per class."
+        )
+    return _smoothed(targets, smoothing, ops.dims(targets)[axis]), predictions
+
+
+@builtin("keras.losses")
+@per_position
+def categorical_crossentropy(
+    y_true: TensorLike, y_pred: TensorLike, from_logits: bool = False, label_smoothing: float = 0.0, axis: int = -1
+) -> Tensor:
+    targets, predictions = _one_hot_targets(y_true, y_pred, label_smoothing, axis)
+    return -ops.reduce_sum(targets * _log_probabilities(predictions, from_logits, axis), axis)
+
+
+@builtin("keras.losses")
+@per_position
+def categorical_focal_crossentropy(
+    y_true: TensorLike,
+    y_pred: TensorLike,
+    alpha: TensorLike = 0.25,
+    gamma: float = 2.0,
+    from_logits: bool = False,
+    label_smoothing: float = 0.0,
+    axis: int = -1,
+) -> Tensor:
+    targets, predictions = _one_hot_targets(y_true, y_pred, label_smoothing, axis)
+    if from_logits:
+        predictions = ops.softmax(logits_behind(predictions, "softmax", True), axis)
+    probabilities = _clipped(predictions / ops.reduce_sum(predictions, axis, True))
+    weights = ops.convert(alpha, targets.dtype)
+    if weights.ndim == 1:
+        weights = ops.expand_dims(weights, range(1, targets.ndim - axis % targets.ndim))
+    return -ops.reduce_sum(weights * (1 - probabilities) ** gamma * targets * ops.log(probabilities), axis)
+
+
+def _at_labels(scores: Tensor, labels: Tensor) -> Tensor:
+    return ops.reduce_sum(ops.where(ops.one_hot(labels, ops.dims(scores)[-1], "bool"), scores, 0), -1)
+
+
+@builtin("keras.losses")
+@per_position
+def sparse_categorical_crossentropy(
+    y_true: TensorLike, y_pred: TensorLike, from_logits: bool = False, ignore_class: int | None = None, axis: int = -1
+) -> Tensor:
+    predictions = ops.convert(y_pred)
+    logits = logits_behind(predictions, "softmax", from_logits, axis)
+    labels, scores = align_labels(y_true, ops.log(_clipped(predictions)) if logits is None else logits, axis)
+    kept = None if ignore_class is None else labels != ignore_class
+    check_labels(blank(labels, kept), ops.dims(scores)[-1], get_mask(predictions))
+    losses = -_at_labels(ops.log_softmax(blank(scores, kept)), labels)
+    if kept is not None:
+        losses = blank(losses, kept)
+        set_mask(losses, kept)
+    return losses
+
+
+@builtin("keras.losses")
+@per_position
+def categorical_generalized_cross_entropy(y_true: TensorLike, y_pred: TensorLike, q: float) -> Tensor:
+    labels, predictions = align_labels(y_true, y_pred)
+    check_labels(labels, ops.dims(predictions)[-1], get_mask(predictions))
+    return (1 - _at_labels(predictions, labels) ** q) / q
+
+
+def _binary_targets(y_true: TensorLike, y_pred: TensorLike, smoothing: float) -> tuple[Tensor, Tensor]:
+    advice = "A binary loss takes one target per output. For several classes, use a categorical loss."
+    targets, predictions = align(y_true, y_pred, advice)
+    check_binary_targets(targets, get_mask(predictions))
+    return _smoothed(targets, smoothing, 2), predictions
+
+
+def _binary_losses(targets: Tensor, predictions: Tensor, logits: Tensor | None) -> Tensor:
+    if logits is None:
+        probabilities = _clipped(predictions)
+        return -(targets * ops.log(probabilities) + (1 - targets) * ops.log(1 - probabilities))
+    # Both halves follow one comparison, which makes the gradient right at 0 too.
+    positive = logits >= 0
+    return logits * (ops.cast(positive, logits.dtype) - targets) + ops.log1p(
+        ops.exp(ops.where(positive, -logits, logits))
+    )
+
+
+@builtin("keras.losses", "bce", "BCE")
+@per_element
+def binary_crossentropy(
+    y_true: TensorLike, y_pred: TensorLike, from_logits: bool = False, label_smoothing: float = 0.0, axis: int = -1
+) -> Tensor:
+    targets, predictions = _binary_targets(y_true, y_pred, label_smoothing)
+    losses = _binary_losses(targets, predictions, logits_behind(predictions, "sigmoid", from_logits))
+    return ops.reduce_mean(losses, axis if losses.ndim else None)
+
+
+@builtin("keras.losses")
+@per_element
+def binary_focal_crossentropy(
+    y_true: TensorLike,
+    y_pred: TensorLike,
+    apply_class_balancing: bool = False,
+    alpha: float = 0.25,
+    gamma: float = 2.0,
+    from_logits: bool = False,
+    label_smoothing: float = 0.0,
+    axis: int = -1,
+) -> Tensor:
+    targets, predictions = _binary_targets(y_true, y_pred, label_smoothing)
+    logits = logits_behind(predictions, "sigmoid", from_logits)
+    probabilities = predictions if logits is None else ops.sigmoid(logits)
+    missed = targets * (1 - probabilities) + (1 - targets) * probabilities
+    # Below 1, the power has an infinite slope at 0.
+    focus = missed**gamma if gamma >= 1 else ops.maximum(missed, epsilon() ** 2) ** gamma
+    losses = focus * _binary_losses(targets, predictions, logits)
+    if apply_class_balancing:
+        losses = losses * (targets * alpha + (1 - targets) * (1 - alpha))
+    return ops.reduce_mean(losses, axis)
+
+
+@builtin("keras.losses", "kld", "KLD", "kullback_leibler_divergence")
+@per_position
+def kl_divergence(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
+    targets, predictions = (ops.clip(y, epsilon(), 1) for y in align(y_true, y_pred))
+    return ops.reduce_sum(targets * ops.log(targets / predictions), -1)
+
+
+@builtin("keras.losses")
+class BinaryCrossentropy(LossFunctionWrapper):
+    """Cross-entropy for yes-or-no outputs, with targets from 0 to 1."""
+
+    def __init__(
+        self,
+        from_logits: bool = False,
+        label_smoothing: float = 0.0,
+        axis: int = -1,
+        reduction: Reduction = AVERAGE,
+        name: str = "binary_crossentropy",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(
+            binary_crossentropy,
+            reduction,
+            name,
+            dtype,
+            from_logits=from_logits,
+            label_smoothing=label_smoothing,
+            axis=axis,
+        )
+
+
+@builtin("keras.losses")
+class BinaryFocalCrossentropy(LossFunctionWrapper):
+    """Binary cross-entropy scaled by `(1 - p) ** gamma`, where `p` is the probability given to the right answer."""
+
+    def __init__(
+        self,
+        apply_class_balancing: bool = False,
+        alpha: float = 0.25,
+        gamma: float = 2.0,
+        from_logits: bool = False,
+        label_smoothing: float = 0.0,
+        axis: int = -1,
+        reduction: Reduction = AVERAGE,
+        name: str = "binary_focal_crossentropy",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(
+            binary_focal_crossentropy,
+            reduction,
+            name,
+            dtype,
+            apply_class_balancing=apply_class_balancing,
+            alpha=alpha,
+            gamma=gamma,
+            from_logits=from_logits,
+            label_smoothing=label_smoothing,
+            axis=axis,
+        )
+
+
+@builtin("keras.losses")
+class CategoricalCrossentropy(LossFunctionWrapper):
+    """Cross-entropy for one-hot or soft targets. Probabilities are rescaled to sum to 1."""
+
+    def __init__(
+        self,
+        from_logits: bool = False,
+        label_smoothing: float = 0.0,
+        axis: int = -1,
+        reduction: Reduction = AVERAGE,
+        name: str = "categorical_crossentropy",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(
+            categorical_crossentropy,
+            reduction,
+            name,
+            dtype,
+            from_logits=from_logits,
+            label_smoothing=label_smoothing,
+            axis=axis,
+        )
+
+
+@builtin("keras.losses")
+class CategoricalFocalCrossentropy(LossFunctionWrapper):
+    """Categorical cross-entropy scaled by `alpha * (1 - p) ** gamma`. `alpha` may list a weight per class."""
+
+    def __init__(
+        self,
+        alpha: TensorLike = 0.25,
+        gamma: float = 2.0,
+        from_logits: bool = False,
+        label_smoothing: float = 0.0,
+        axis: int = -1,
+        reduction: Reduction = AVERAGE,
+        name: str = "categorical_focal_crossentropy",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(
+            categorical_focal_crossentropy,
+            reduction,
+            name,
+            dtype,
+            alpha=alpha,
+            gamma=gamma,
+            from_logits=from_logits,
+            label_smoothing=label_smoothing,
+            axis=axis,
+        )
+
+
+@builtin("keras.losses")
+class SparseCategoricalCrossentropy(LossFunctionWrapper):
+    """Cross-entropy for integer labels, averaged over those that are not `ignore_class`."""
+
+    def __init__(
+        self,
+        from_logits: bool = False,
+        ignore_class: int | None = None,
+        reduction: Reduction = AVERAGE,
+        axis: int = -1,
+        name: str = "sparse_categorical_crossentropy",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(
+            sparse_categorical_crossentropy,
+            reduction,
+            name,
+            dtype,
+            from_logits=from_logits,
+            ignore_class=ignore_class,
+            axis=axis,
+        )
+
+
+@builtin("keras.losses")
+class CategoricalGeneralizedCrossEntropy(LossFunctionWrapper):
+    """`(1 - p ** q) / q` for integer labels, which tolerates more wrong labels as `q` nears 1."""
+
+    def __init__(
+        self,
+        q: float = 0.5,
+        reduction: Reduction = AVERAGE,
+        name: str = "categorical_generalized_cross_entropy",
+        dtype: Any = None,
+    ) -> None:
+        if not 0 < q < 1:
+            raise ValueError(f"`q` must lie strictly between 0 and 1, but is {q}.")
+        super().__init__(categorical_generalized_cross_entropy, reduction, name, dtype, q=q)
+
+
+@builtin("keras.losses")
+class KLDivergence(LossFunctionWrapper):
+    """The Kullback-Leibler divergence of the predicted distribution from the target one."""
+
+    def __init__(self, reduction: Reduction = AVERAGE, name: str = "kl_divergence", dtype: Any = None) -> None:
+        super().__init__(kl_divergence, reduction, name, dtype)

@@ -1,0 +1,133 @@
+"""The base of losses: weighting, masking and reducing the values that `call` gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from toolkit.engine import defaults, ops, serialization
+from toolkit.engine.dtypes import DType, as_dtype
+from toolkit.engine.serialization import auto_name, builtin
+from toolkit.engine.tensor import Tensor, TensorLike
+from toolkit.engine.versioned import Versioned
+from toolkit.layers.masking import get_mask
+from toolkit.losses.operands import (
+    along_leading_axes,
+    as_tensors,
+    blank,
+    mask_for,
+    prepare,
+    rank_of_weights,
+    spare_from_padding,
+)
+
+AVERAGE = "sum_over_batch_size"
+Reduction = str | None
+
+_REDUCTIONS = (AVERAGE, "mean", "mean_with_sample_weight", "sum", "none", None)
+
+
+def result_dtype(dtype: Any) -> DType:
+    """The type of a loss or metric, from a dtype or a dtype policy."""
+    return as_dtype(getattr(dtype, "compute_dtype", dtype) or defaults.floatx())
+
+
+@builtin("keras.losses")
+class Loss(Versioned):
+    """A loss. Subclasses define `call(y_true, y_pred)`, which gives one value per sample or per time step.
+
+    The default reduction divides the weighted sum by the number of values that are not masked.
+    """
+
+    def __init__(self, name: str | None = None, reduction: Reduction = AVERAGE, dtype: Any = None) -> None:
+        # Keras 2 files call the default "auto".
+        self.reduction = AVERAGE if reduction == "auto" else reduction
+        if self.reduction not in _REDUCTIONS:
+            raise ValueError(f"`reduction` must be one of {_REDUCTIONS}, but is {reduction!r}.")
+        self.name = name or auto_name(type(self).__name__)
+        self._dtype = result_dtype(dtype)
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    def call(self, y_true: Any, y_pred: Any) -> TensorLike:
+        raise NotImplementedError(f"{type(self).__name__} must define `call(y_true, y_pred)`.")
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: TensorLike = None) -> Tensor:
+        self._note_use()
+        weights = None if sample_weight is None else ops.convert(sample_weight, self.dtype)
+        y_true, y_pred = as_tensors(y_true, self.dtype), as_tensors(y_pred, self.dtype)
+        values = ops.convert(self.call(*self._prepare(y_true, y_pred, rank_of_weights(weights))))
+        mask = mask_for(values, get_mask(y_pred) if isinstance(y_pred, Tensor) else None, get_mask(values))
+        values = blank(ops.cast(values, self.dtype), mask)
+        if weights is not None:
+            if values.ndim:  # Otherwise the batch's one value stands for each sample.
+                weights = along_leading_axes(weights, values)
+            weights = weights if mask is None else ops.where(mask, weights, 0)
+            values = values * weights
+        if self.reduction in ("none", None):
+            return values
+        total = ops.reduce_sum(values)
+        return total if self.reduction == "sum" else ops.divide_no_nan(total, self._denominator(values, weights, mask))
+
+    def _prepare(self, y_true: Any, y_pred: Any, weight_rank: int) -> tuple[Any, Any]:
+        return spare_from_padding(y_true, y_pred)
+
+    def _denominator(self, values: Tensor, weights: Tensor | None, mask: Tensor | None) -> Tensor:
+        """What the sum of the values is divided by. Every mean is formed here."""
+        shares = weights if self.reduction == "mean_with_sample_weight" and weights is not None else mask
+        if shares is None:
+            return ops.count(values, None, self.dtype)
+        return ops.reduce_sum(ops.broadcast_to(ops.cast(shares, self.dtype), ops.dims(values)))
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "reduction": self.reduction}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config)
+
+
+@builtin("keras.losses")
+class LossFunctionWrapper(Loss):
+    """The loss `fn(y_true, y_pred, **kwargs)`. Each keyword argument becomes an attribute."""
+
+    def __init__(
+        self,
+        fn: Callable[..., TensorLike],
+        reduction: Reduction = AVERAGE,
+        name: str | None = None,
+        dtype: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(name, reduction, dtype)
+        self.fn, self._option_names = fn, tuple(kwargs)
+        vars(self).update(kwargs)
+
+    @property
+    def _fn_kwargs(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._option_names}
+
+    def _prepare(self, y_true: Any, y_pred: Any, weight_rank: int) -> tuple[Any, Any]:
+        return prepare(self.fn, y_true, y_pred, weight_rank)
+
+    def call(self, y_true: Any, y_pred: Any) -> TensorLike:
+        return self.fn(y_true, y_pred, **self._fn_kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        function = {"fn": self.fn} if type(self) is LossFunctionWrapper else {}
+        return super().get_config() | {
+            key: serialization.serialize(v) for key, v in (function | self._fn_kwargs).items()
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        config = dict(config)
+        function = config.pop("fn", None)  # Keras has written it for its own subclasses, which do not take it.
+        if cls is LossFunctionWrapper:
+            config["fn"] = serialization.deserialize(function, module="keras.losses")
+        return cls(**config)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} name={self.name}>"

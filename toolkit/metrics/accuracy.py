@@ -1,0 +1,141 @@
+"""How often predictions are right."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from toolkit.engine import defaults, ops
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Tensor, TensorLike
+from toolkit.layers.masking import get_mask
+from toolkit.losses.operands import (
+    align,
+    align_labels,
+    align_one_hot,
+    check_binary_targets,
+    check_labels,
+    per_element,
+    per_position,
+    require_same_shape,
+)
+from toolkit.metrics.reduction import BuiltinMean
+
+
+def _as_scores(hits: Tensor) -> Tensor:
+    return ops.cast(hits, defaults.floatx())
+
+
+@builtin("keras.metrics")
+@per_element
+def accuracy(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
+    advice = "`Accuracy` compares labels with labels. For scores, use the binary or a categorical accuracy."
+    return _as_scores(ops.equal(*require_same_shape(ops.convert(y_true), ops.convert(y_pred), advice)))
+
+
+@builtin("keras.metrics")
+@per_element
+def binary_accuracy(y_true: TensorLike, y_pred: TensorLike, threshold: float = 0.5) -> Tensor:
+    targets, predictions = align(y_true, y_pred, "For several classes, use a categorical accuracy.")
+    check_binary_targets(targets, get_mask(predictions))
+    return _as_scores(targets == ops.cast(predictions > threshold, targets.dtype))
+
+
+@builtin("keras.metrics")
+@per_position
+def categorical_accuracy(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
+    targets, scores = align_one_hot(y_true, y_pred)
+    return _as_scores(ops.argmax(targets) == ops.argmax(scores))
+
+
+def _checked_labels(y_true: TensorLike, y_pred: TensorLike) -> tuple[Tensor, Tensor]:
+    labels, scores = align_labels(y_true, y_pred)
+    check_labels(labels, ops.dims(scores)[-1], get_mask(scores))
+    return labels, scores
+
+
+@builtin("keras.metrics")
+@per_position
+def sparse_categorical_accuracy(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
+    labels, scores = _checked_labels(y_true, y_pred)
+    return _as_scores(labels == ops.argmax(scores))
+
+
+def _among_best(labels: Tensor, scores: Tensor, k: int) -> Tensor:
+    """Whether fewer than `k` classes beat the label's. Counting them needs no sort, and lets ties in."""
+    own = ops.reduce_sum(ops.where(ops.one_hot(labels, ops.dims(scores)[-1], "bool"), scores, 0), -1, True)
+    return _as_scores((ops.reduce_sum(scores > own, -1) < k) & ops.is_finite(own[..., 0]))
+
+
+@builtin("keras.metrics")
+@per_position
+def top_k_categorical_accuracy(y_true: TensorLike, y_pred: TensorLike, k: int = 5) -> Tensor:
+    targets, scores = align_one_hot(y_true, y_pred)
+    return _among_best(ops.argmax(targets), scores, k)
+
+
+@builtin("keras.metrics")
+@per_position
+def sparse_top_k_categorical_accuracy(
+    y_true: TensorLike, y_pred: TensorLike, k: int = 5, from_sorted_ids: bool = False
+) -> Tensor:
+    if from_sorted_ids:
+        labels, ranking = align_labels(y_true, y_pred)
+        return _as_scores(ops.reduce_any(ranking[..., :k] == labels[..., None], -1))
+    return _among_best(*_checked_labels(y_true, y_pred), k)
+
+
+@builtin("keras.metrics")
+class Accuracy(BuiltinMean):
+    """How often predictions equal targets exactly."""
+
+    def __init__(self, name: str | None = "accuracy", dtype: Any = None) -> None:
+        super().__init__(accuracy, name, dtype)
+
+    def _convert(self, y: Any) -> Any:
+        return ops.convert(y)  # Large ids and strings must not pass through floats.
+
+
+@builtin("keras.metrics")
+class BinaryAccuracy(BuiltinMean):
+    """How often a prediction above `threshold` goes with a target of 1, and any other with 0."""
+
+    def __init__(self, name: str | None = "binary_accuracy", dtype: Any = None, threshold: float = 0.5) -> None:
+        super().__init__(binary_accuracy, name, dtype, threshold=threshold)
+
+
+@builtin("keras.metrics")
+class CategoricalAccuracy(BuiltinMean):
+    """How often the highest score is at the one-hot target's class."""
+
+    def __init__(self, name: str | None = "categorical_accuracy", dtype: Any = None) -> None:
+        super().__init__(categorical_accuracy, name, dtype)
+
+
+@builtin("keras.metrics")
+class SparseCategoricalAccuracy(BuiltinMean):
+    """How often the highest score is at the integer label."""
+
+    def __init__(self, name: str | None = "sparse_categorical_accuracy", dtype: Any = None) -> None:
+        super().__init__(sparse_categorical_accuracy, name, dtype)
+
+
+@builtin("keras.metrics")
+class TopKCategoricalAccuracy(BuiltinMean):
+    """How often the one-hot target's class is among the `k` best. A tie counts."""
+
+    def __init__(self, k: int = 5, name: str | None = "top_k_categorical_accuracy", dtype: Any = None) -> None:
+        super().__init__(top_k_categorical_accuracy, name, dtype, k=k)
+
+
+@builtin("keras.metrics")
+class SparseTopKCategoricalAccuracy(BuiltinMean):
+    """How often the label is among the `k` best scores, or the first `k` ids if `from_sorted_ids`. A tie counts."""
+
+    def __init__(
+        self,
+        k: int = 5,
+        name: str | None = "sparse_top_k_categorical_accuracy",
+        dtype: Any = None,
+        from_sorted_ids: bool = False,
+    ) -> None:
+        super().__init__(sparse_top_k_categorical_accuracy, name, dtype, k=k, from_sorted_ids=from_sorted_ids)

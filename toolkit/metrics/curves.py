@@ -1,0 +1,225 @@
+"""Metrics that sweep a grid of thresholds from 0 to 1."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import ops
+from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Array, Tensor, TensorLike
+from toolkit.losses.crossentropy import logits_behind
+from toolkit.losses.operands import (
+    changed,
+)
+from toolkit.metrics.confusion import ConfusionCounts, as_thresholds, binary_decisions
+from toolkit.metrics.metric import require_columns
+
+
+def _grid(count: int) -> list[float]:
+    return [index / (count - 1) for index in range(count)]
+
+
+@builtin("keras.metrics")
+class AUC(ConfusionCounts):
+    """The area under the ROC or precision-recall curve, from counts at `num_thresholds` points.
+
+    With `multi_label`, each column gets its own curve and the areas are averaged.
+    """
+
+    _direction = "up"
+
+    def __init__(
+        self,
+        num_thresholds: int = 200,
+        curve: str = "ROC",
+        summation_method: str = "interpolation",
+        name: str | None = None,
+        dtype: Any = None,
+        thresholds: Sequence[float] | None = None,
+        multi_label: bool = False,
+        num_labels: int | None = None,
+        label_weights: TensorLike = None,
+        from_logits: bool = False,
+    ) -> None:
+        if curve.upper() not in ("ROC", "PR"):
+            raise ValueError(f"`curve` must be 'ROC' or 'PR', but is {curve!r}.")
+        methods = "interpolation", "minoring", "majoring"
+        if summation_method.lower() not in methods:
+            raise ValueError(f"`summation_method` must be one of {methods}, but is {summation_method!r}.")
+        if thresholds is None and num_thresholds < 2:
+            raise ValueError(f"`num_thresholds` must be at least 2, but is {num_thresholds}.")
+        if num_labels and not multi_label:
+            raise ValueError("`num_labels` applies only with `multi_label=True`.")
+        self._chosen = None if thresholds is None else sorted(as_thresholds(thresholds))
+        # The ends lie just outside [0, 1], so that the curve reaches both corners.
+        self.thresholds = [-1e-7, *(_grid(num_thresholds)[1:-1] if self._chosen is None else self._chosen), 1 + 1e-7]
+        super().__init__(self.thresholds, name, dtype)
+        self.num_thresholds = len(self.thresholds)
+        self.curve = curve.upper()
+        self.summation_method = summation_method.lower()
+        self.multi_label = multi_label
+        self.num_labels = num_labels
+        self.label_weights = None if label_weights is None else np.asarray(label_weights, float).tolist()
+        self.from_logits = from_logits
+        if num_labels or not multi_label:
+            self._add_cells(*[num_labels] if num_labels else [])
+
+    def update_state(self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike = None) -> None:
+        self._note_use()
+        if self.from_logits:
+            logits = logits_behind(ops.convert(y_pred), "sigmoid", from_logits=True)
+            y_pred = changed(ops.convert(y_pred), lambda _: ops.sigmoid(logits))
+        targets, scores, weights = binary_decisions(y_true, y_pred, sample_weight, self).as_columns()
+        _check_probabilities(scores, "Pass `from_logits=True`, or end the model in a sigmoid.")
+        if self.label_weights is not None:
+            require_columns(self, scores, len(self.label_weights))
+        if self.multi_label:
+            if not self._variables:
+                self._add_cells(scores.shape[1])
+            require_columns(self, scores, self.true_positives.shape[1])
+            self._count(targets, scores, weights)
+        else:
+            weights = weights if self.label_weights is None else weights * self.label_weights
+            self._count(*(ops.reshape(x, (-1,)) for x in (targets, scores, weights)))
+
+    def result(self) -> Tensor:
+        if not self._variables:
+            return ops.zeros((), self.dtype)
+        exact = self.curve == "PR" and self.summation_method == "interpolation"
+        areas = ops.reduce_sum(self._interpolated_strips() if exact else self._strips(), 0)
+        if self.multi_label and self.label_weights is not None:
+            return ops.divide_no_nan(ops.reduce_sum(areas * self.label_weights), sum(self.label_weights))
+        return ops.reduce_mean(areas)
+
+    def _strips(self) -> Tensor:
+        if self.curve == "ROC":
+            x, y = ops.divide_no_nan(self.false_positives, self.false_positives + self.true_negatives), self._recall()
+        else:
+            x, y = self._recall(), self._precision()
+        if self.summation_method == "interpolation":
+            return (x[:-1] - x[1:]) * (y[:-1] + y[1:]) / 2
+        return (x[:-1] - x[1:]) * (ops.minimum if self.summation_method == "minoring" else ops.maximum)(y[:-1], y[1:])
+
+    def _interpolated_strips(self) -> Tensor:
+        """Integrates precision with the counts, rather than precision, linear in a strip (Davis and Goadrich, 2006)."""
+        hits, chosen = self.true_positives.read(), self.true_positives + self.false_positives
+        gained = hits[:-1] - hits[1:]
+        slope = ops.divide_no_nan(gained, ops.maximum(chosen[:-1] - chosen[1:], 0))
+        growth = ops.where((chosen[:-1] > 0) & (chosen[1:] > 0), ops.divide_no_nan(chosen[:-1], chosen[1:]), 1)
+        area = slope * (gained + (hits[1:] - slope * chosen[1:]) * ops.log(growth))
+        return ops.divide_no_nan(area, (hits + self.false_negatives)[1:])
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        if self._chosen is None:
+            config.pop("thresholds", None)
+        return config | {"thresholds": self._chosen} if "thresholds" in config else config
+
+
+def _check_probabilities(scores: Tensor, advice: str) -> None:
+    def explain(values: Array) -> Exception:
+        wrong = values[(values < 0) | (values > 1)].flat[0]
+        return InvalidArgumentError(f"Prediction {wrong:g} is outside the range [0, 1] that thresholds sweep. {advice}")
+
+    ops.check(~((scores < 0) | (scores > 1)), explain, scores)
+
+
+class _BestSubjectTo(ConfusionCounts):
+    """The best value of one ratio over the thresholds at which another ratio is high enough."""
+
+    _direction = "up"
+
+    def __init__(self, least: float, num_thresholds: int, class_id: int | None, name: str | None, dtype: Any) -> None:
+        if not 0 <= least <= 1:
+            raise ValueError(f"The first argument of {type(self).__name__} must lie in [0, 1], but is {least}.")
+        if num_thresholds < 1:
+            raise ValueError(f"`num_thresholds` must be at least 1, but is {num_thresholds}.")
+        self.thresholds = _grid(num_thresholds) if num_thresholds > 1 else [0.5]
+        super().__init__(self.thresholds, name, dtype)
+        self.num_thresholds = num_thresholds
+        self.class_id = class_id
+        self._add_cells()
+
+    def _count(self, targets: Tensor, scores: Tensor, weights: Tensor) -> None:
+        _check_probabilities(scores, "End the model in a sigmoid or a softmax.")
+        super()._count(targets, scores, weights)
+
+
+@builtin("keras.metrics")
+class PrecisionAtRecall(_BestSubjectTo):
+    """The best precision over the thresholds at which recall is at least `recall`."""
+
+    def __init__(
+        self,
+        recall: float,
+        num_thresholds: int = 200,
+        class_id: int | None = None,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(recall, num_thresholds, class_id, name, dtype)
+        self.recall = recall
+
+    def result(self) -> Tensor:
+        return ops.reduce_max(ops.where(self._recall() >= self.recall, self._precision(), 0))
+
+
+@builtin("keras.metrics")
+class RecallAtPrecision(_BestSubjectTo):
+    """The best recall over the thresholds at which precision is at least `precision`."""
+
+    def __init__(
+        self,
+        precision: float,
+        num_thresholds: int = 200,
+        class_id: int | None = None,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(precision, num_thresholds, class_id, name, dtype)
+        self.precision = precision
+
+    def result(self) -> Tensor:
+        return ops.reduce_max(ops.where(self._precision() >= self.precision, self._recall(), 0))
+
+
+@builtin("keras.metrics")
+class SensitivityAtSpecificity(_BestSubjectTo):
+    """The best sensitivity over the thresholds at which specificity is at least `specificity`."""
+
+    def __init__(
+        self,
+        specificity: float,
+        num_thresholds: int = 200,
+        class_id: int | None = None,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(specificity, num_thresholds, class_id, name, dtype)
+        self.specificity = specificity
+
+    def result(self) -> Tensor:
+        return ops.reduce_max(ops.where(self._specificity() >= self.specificity, self._recall(), 0))
+
+
+@builtin("keras.metrics")
+class SpecificityAtSensitivity(_BestSubjectTo):
+    """The best specificity over the thresholds at which sensitivity is at least `sensitivity`."""
+
+    def __init__(
+        self,
+        sensitivity: float,
+        num_thresholds: int = 200,
+        class_id: int | None = None,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(sensitivity, num_thresholds, class_id, name, dtype)
+        self.sensitivity = sensitivity
+
+    def result(self) -> Tensor:
+        return ops.reduce_max(ops.where(self._recall() >= self.sensitivity, self._specificity(), 0))

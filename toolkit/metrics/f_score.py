@@ -1,0 +1,93 @@
+"""Harmonic means of precision and recall."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from toolkit.engine import ops
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Tensor, TensorLike
+from toolkit.losses.operands import (
+    align,
+    check_binary_targets,
+)
+from toolkit.metrics.metric import Metric, counted, require_columns
+
+
+@builtin("keras.metrics")
+class FBetaScore(Metric):
+    """The F-score with recall weighted `beta` times as much as precision, for one-hot or multi-hot targets.
+
+    Without a `threshold`, each row's highest score is its decision. `average=None` gives a score per class.
+    """
+
+    _direction = "up"
+
+    def __init__(
+        self,
+        average: str | None = None,
+        beta: float = 1.0,
+        threshold: float | None = None,
+        name: str | None = "fbeta_score",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(dtype, name)
+        choices = None, "micro", "macro", "weighted"
+        if average not in choices:
+            raise ValueError(f"`average` must be one of {choices}, but is {average!r}.")
+        if beta <= 0:
+            raise ValueError(f"`beta` must be positive, but is {beta}.")
+        if threshold is not None and not 0 < threshold <= 1:
+            raise ValueError(f"`threshold` must be None or lie in (0, 1], but is {threshold}.")
+        self.average = average
+        self.beta = beta
+        self.threshold = threshold
+
+    def update_state(self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike = None) -> None:
+        self._note_use()
+        advice = f"{type(self).__name__} takes a target of 0 or 1 for each score, so make class labels one-hot."
+        targets, scores, weights = counted(*align(y_true, y_pred, advice), sample_weight, self.dtype).as_columns()
+        check_binary_targets(targets)
+        if self.threshold is not None:
+            decided = scores > self.threshold
+        elif scores.shape[1] == 1:
+            raise ValueError(
+                f"With one output and no threshold, {type(self).__name__} would take every prediction as positive. "
+                "Pass `threshold=0.5`."
+            )
+        else:
+            decided = (scores >= ops.reduce_max(scores, -1, True)) & (abs(scores) > 1e-9)
+        pooled = self.average == "micro"
+        if not self._variables:
+            for name in ("true_positives", "false_positives", "false_negatives", "intermediate_weights"):
+                setattr(self, name, self.add_weight(() if pooled else scores.shape[1:], name=name))
+        if not pooled:
+            require_columns(self, scores, self._variables[0].shape[0])
+        decisions = ops.cast(decided, targets.dtype)
+        terms = decisions * targets, decisions * (1 - targets), (1 - decisions) * targets, targets
+        for total, term in zip(self._variables, terms):
+            total.assign_add(ops.reduce_sum(weights * term, None if pooled else 0))
+
+    def result(self) -> Tensor:
+        if not self._variables:
+            return ops.zeros((), self.dtype)
+        hits, false_alarms, misses, support = self._variables[:4]
+        found = hits * (1 + self.beta**2)
+        scores = ops.divide_no_nan(found, found + misses * self.beta**2 + false_alarms)
+        if self.average == "weighted":
+            return ops.divide_no_nan(ops.reduce_sum(scores * support), ops.reduce_sum(support))
+        return scores if self.average is None else ops.reduce_mean(scores)
+
+
+@builtin("keras.metrics")
+class F1Score(FBetaScore):
+    """`FBetaScore` with precision and recall weighted equally."""
+
+    def __init__(
+        self,
+        average: str | None = None,
+        threshold: float | None = None,
+        name: str | None = "f1_score",
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(average, 1.0, threshold, name, dtype)

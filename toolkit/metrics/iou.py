@@ -1,0 +1,141 @@
+"""Intersection over union, from a confusion matrix of classes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import defaults, ops
+from toolkit.engine.dtypes import float64
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Tensor, TensorLike
+from toolkit.losses.operands import (
+    align,
+    blank,
+    changed,
+    check_labels,
+)
+from toolkit.metrics.metric import Metric, counted
+
+
+@builtin("keras.metrics")
+class IoU(Metric):
+    """The mean intersection over union of those `target_class_ids` that occur. Non-sparse inputs are scores."""
+
+    _direction = "up"
+
+    def __init__(
+        self,
+        num_classes: int,
+        target_class_ids: Sequence[int],
+        name: str | None = None,
+        dtype: Any = None,
+        ignore_class: int | None = None,
+        sparse_y_true: bool = True,
+        sparse_y_pred: bool = True,
+        axis: int = -1,
+    ) -> None:
+        super().__init__(dtype or "int64", name)
+        if not all(0 <= index < num_classes for index in target_class_ids):
+            raise ValueError(f"`target_class_ids` must lie in [0, {num_classes}), but are {target_class_ids}.")
+        self.num_classes = num_classes
+        self.target_class_ids = list(target_class_ids)
+        self.ignore_class = ignore_class
+        self.sparse_y_true = sparse_y_true
+        self.sparse_y_pred = sparse_y_pred
+        self.axis = axis
+        # Whole counts stay exact in float64, and fractional weights are not rounded away.
+        self.total_cm = self.add_weight((num_classes, num_classes), dtype=float64, name="total_confusion_matrix")
+
+    def update_state(self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike = None) -> None:
+        self._note_use()
+        y_true = y_true if self.sparse_y_true else ops.argmax(y_true, self.axis)
+        y_pred = y_pred if self.sparse_y_pred else changed(ops.convert(y_pred), lambda x: ops.argmax(x, self.axis))
+        advice = "For scores or one-hot values, pass `sparse_y_pred=False` or `sparse_y_true=False`."
+        labels, guesses, weights = counted(*align(y_true, y_pred, advice), sample_weight, float64)
+        if self.ignore_class is not None:
+            kept = labels != self.ignore_class
+            labels, guesses, weights = (blank(x, kept) for x in (labels, guesses, weights))
+        check_labels(labels, self.num_classes)
+        ops.check_indices(guesses, self.num_classes, "Predicted class", f"{advice} For probabilities, use BinaryIoU.")
+        cells = ops.cast(labels, "int64") * self.num_classes + ops.cast(guesses, "int64")
+        counts = ops.segment_sum(ops.reshape(weights, -1), ops.reshape(cells, -1), self.num_classes**2, checked=False)
+        self.total_cm.assign_add(ops.reshape(counts, self.total_cm.shape))
+
+    def result(self) -> Tensor:
+        classes = ops.iota(self.num_classes)
+        both = ops.reduce_sum(ops.where(classes[:, None] == classes, self.total_cm, 0), 0)
+        either = ops.reduce_sum(self.total_cm, 0) + ops.reduce_sum(self.total_cm, 1) - both
+        scored = (either > 0) & np.isin(np.arange(self.num_classes), self.target_class_ids)
+        mean = ops.divide_no_nan(ops.reduce_sum(ops.where(scored, both / either, 0)), ops.reduce_sum(scored))
+        return ops.cast(mean, self.dtype if self.dtype.is_floating else defaults.floatx())
+
+
+@builtin("keras.metrics")
+class MeanIoU(IoU):
+    """`IoU` over all classes."""
+
+    def __init__(
+        self,
+        num_classes: int,
+        name: str | None = None,
+        dtype: Any = None,
+        ignore_class: int | None = None,
+        sparse_y_true: bool = True,
+        sparse_y_pred: bool = True,
+        axis: int = -1,
+    ) -> None:
+        super().__init__(num_classes, range(num_classes), name, dtype, ignore_class, sparse_y_true, sparse_y_pred, axis)
+
+
+@builtin("keras.metrics")
+class OneHotIoU(IoU):
+    """`IoU` for one-hot targets."""
+
+    def __init__(
+        self,
+        num_classes: int,
+        target_class_ids: Sequence[int],
+        name: str | None = None,
+        dtype: Any = None,
+        ignore_class: int | None = None,
+        sparse_y_pred: bool = False,
+        axis: int = -1,
+    ) -> None:
+        super().__init__(num_classes, target_class_ids, name, dtype, ignore_class, False, sparse_y_pred, axis)
+
+
+@builtin("keras.metrics")
+class OneHotMeanIoU(MeanIoU):
+    """`MeanIoU` for one-hot targets."""
+
+    def __init__(
+        self,
+        num_classes: int,
+        name: str | None = None,
+        dtype: Any = None,
+        ignore_class: int | None = None,
+        sparse_y_pred: bool = False,
+        axis: int = -1,
+    ) -> None:
+        super().__init__(num_classes, name, dtype, ignore_class, False, sparse_y_pred, axis)
+
+
+@builtin("keras.metrics")
+class BinaryIoU(IoU):
+    """`IoU` for two classes, in which a score at or above `threshold` predicts class 1."""
+
+    def __init__(
+        self,
+        target_class_ids: Sequence[int] = (0, 1),
+        threshold: float = 0.5,
+        name: str | None = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(2, target_class_ids, name, dtype)
+        self.threshold = threshold
+
+    def update_state(self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike = None) -> None:
+        super().update_state(y_true, changed(ops.convert(y_pred), lambda x: x >= self.threshold), sample_weight)

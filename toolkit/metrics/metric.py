@@ -1,0 +1,113 @@
+"""The base of metrics."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from toolkit.engine import context, ops
+from toolkit.engine.dtypes import DType
+from toolkit.engine.serialization import Configurable, auto_name, builtin
+from toolkit.engine.tensor import Tensor, TensorLike
+from toolkit.engine.tracking import Trackable, unique, walk
+from toolkit.engine.variable import Variable
+from toolkit.engine.versioned import Versioned
+from toolkit.engine.weight import Weight
+from toolkit.layers.masking import get_mask
+from toolkit.losses.loss import result_dtype
+from toolkit.losses.operands import along_leading_axes, blank
+
+
+@builtin("keras.metrics")
+class Metric(Configurable, Trackable, Versioned):
+    """A statistic gathered over batches. Subclasses add variables, and define `update_state` and `result`.
+
+    The variables of every built-in metric are sums, so those of several workers or runs can be added up.
+    """
+
+    # Whether higher ("up") or lower ("down") is better, for the callbacks that watch a metric.
+    _direction: str | None = None
+
+    def __init__(self, dtype: Any = None, name: str | None = None) -> None:
+        self.name = name or auto_name(type(self).__name__)
+        self._dtype = result_dtype(dtype)
+        self._variables: list[Variable] = []
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    def add_variable(
+        self, shape: Any, initializer: Any, dtype: Any = None, aggregation: str = "sum", name: str | None = None
+    ) -> Variable:
+        """A new variable, which `reset_state` sets to zero."""
+        if "_variables" not in vars(self):
+            raise RuntimeError(f"{type(self).__name__}.__init__ must call `super().__init__()` first.")
+        dtype = dtype or self.dtype
+        with context.init_scope(), context.changed(scope=(self.name.replace("/", ">"),)):
+            start = ops.zeros(shape, dtype) if initializer is None else initializer
+            variable = Weight(start, tuple(shape), dtype, trainable=False, aggregation=aggregation, name=name)
+        self._variables.append(variable)
+        return variable
+
+    def add_weight(
+        self, shape: Any = (), initializer: Any = None, dtype: Any = None, name: str | None = None
+    ) -> Variable:
+        return self.add_variable(shape, initializer, dtype, name=name)
+
+    def _children(self) -> list[Trackable]:
+        # A metric may use a model, say to extract features, whose weights are not its state.
+        return [*self._tracked(Metric)]
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The variables of this metric, and then those of the metrics that it holds."""
+        metrics = walk(self, lambda metric: metric._tracked(Metric))
+        return unique(variable for metric in metrics for variable in metric._tracked(Weight))
+
+    def update_state(self, *args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError(f"{type(self).__name__} must define `update_state`.")
+
+    def result(self) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define `result`.")
+
+    def reset_state(self) -> None:
+        for variable in self.variables:
+            variable.assign(ops.zeros_like(variable))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self.update_state(*args, **kwargs)
+        return self.result()
+
+    def _base_config(self) -> dict[str, Any]:
+        return {"name": self.name, "dtype": self.dtype.name}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} name={self.name}>"
+
+
+class Counted(NamedTuple):
+    """Targets and predictions with blank padding, and how much each element counts: 0 for padding."""
+
+    targets: Tensor
+    predictions: Tensor
+    weights: Tensor
+
+    def as_columns(self) -> Counted:
+        """As matrices with a column per output. A vector is one column."""
+        columns = ops.dims(self.predictions)[-1] if self.predictions.ndim > 1 else 1
+        return Counted(*(ops.reshape(x, (-1, columns)) for x in self))
+
+
+def require_columns(metric: Metric, values: Tensor, count: int) -> None:
+    if values.shape[1] != count:
+        raise ValueError(
+            f"Metric {metric.name!r} is set up for {count} outputs, but received {values.shape[1]}. "
+            "Create a metric for each output of the model."
+        )
+
+
+def counted(targets: Tensor, predictions: Tensor, sample_weight: TensorLike, dtype: DType) -> Counted:
+    mask = get_mask(predictions)
+    weights = along_leading_axes(ops.convert(1 if sample_weight is None else sample_weight, dtype), targets)
+    weights = blank(ops.broadcast_to(weights, ops.dims(targets)), mask)
+    return Counted(blank(targets, mask), blank(predictions, mask), weights)

@@ -1,0 +1,128 @@
+"""Sums and means of values, and of what a function makes of targets and predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from toolkit.engine import ops, serialization
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Tensor, TensorLike
+from toolkit.layers.masking import get_mask
+from toolkit.losses.loss import Loss
+from toolkit.losses.operands import along_leading_axes, as_tensors, blank, mask_for, prepare, rank_of_weights
+from toolkit.metrics.metric import Metric
+
+
+def _weighted(values: Tensor, weights: Tensor | None, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """The weighted values, and the weights at their shape, both 0 for padding."""
+    if weights is not None and not values.ndim:
+        values = ops.broadcast_to(values, ops.dims(weights))
+    if weights is None:
+        return blank(values, mask), None if mask is None else blank(ops.ones_like(values), mask)
+    weights = blank(ops.broadcast_to(along_leading_axes(weights, values), ops.dims(values)), mask)
+    return blank(values, mask) * weights, weights
+
+
+class _Reduction(Metric):
+    def __init__(self, name: str | None, dtype: Any) -> None:
+        super().__init__(dtype, name)
+        self.total = self.add_weight(name="total")
+
+    def _weights(self, sample_weight: TensorLike) -> Tensor | None:
+        return None if sample_weight is None else ops.convert(sample_weight, self.dtype)
+
+
+@builtin("keras.metrics")
+class Sum(_Reduction):
+    """The weighted sum of all values."""
+
+    def __init__(self, name: str | None = "sum", dtype: Any = None) -> None:
+        super().__init__(name, dtype)
+
+    def update_state(self, values: TensorLike, sample_weight: TensorLike = None) -> None:
+        weighted, _ = _weighted(ops.convert(values, self.dtype), self._weights(sample_weight), get_mask(values))
+        self.total.assign_add(ops.reduce_sum(weighted))
+
+    def result(self) -> Tensor:
+        return self.total.read()
+
+
+@builtin("keras.metrics")
+class Mean(_Reduction):
+    """The weighted mean. Each row counts once; under a mask, each position that is kept counts once."""
+
+    def __init__(self, name: str | None = "mean", dtype: Any = None) -> None:
+        super().__init__(name, dtype)
+        self.count = self.add_weight(name="count")
+
+    def update_state(self, values: TensorLike, sample_weight: TensorLike = None) -> None:
+        self._add(ops.convert(values, self.dtype), self._weights(sample_weight), get_mask(values))
+
+    def _add(self, values: Tensor, weights: Tensor | None, *masks: Tensor | None) -> None:
+        counted_axes = max([1, *(mask.ndim for mask in masks if mask is not None)])
+        values, weights = _weighted(values, weights, mask_for(values, *masks))
+        within = range(counted_axes, values.ndim)
+        means = ops.reduce_mean(values, within) if within else values
+        self.total.assign_add(ops.reduce_sum(means))
+        if weights is None:
+            self.count.assign_add(ops.count(means, None, self.dtype))
+        else:
+            self.count.assign_add(ops.reduce_sum(ops.reduce_mean(weights, within) if within else weights))
+
+    def result(self) -> Tensor:
+        return ops.divide_no_nan(self.total, self.count)
+
+
+@builtin("keras.metrics")
+class MeanMetricWrapper(Mean):
+    """The mean of `fn(y_true, y_pred, **kwargs)`. If that is one number for a batch, it counts by the batch's rows."""
+
+    def __init__(
+        self, fn: Callable[..., TensorLike], name: str | None = None, dtype: Any = None, **kwargs: Any
+    ) -> None:
+        super().__init__(name, dtype)
+        self._fn, self._fn_kwargs = fn, kwargs
+        if isinstance(fn, Loss) or getattr(fn, "__module__", "").startswith("toolkit.losses."):
+            self._direction = "down"
+
+    def _options(self) -> dict[str, Any]:
+        return self._fn_kwargs
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: TensorLike = None) -> None:  # type: ignore[override]
+        self._note_use()
+        weights = self._weights(sample_weight)
+        y_true, y_pred = self._convert(y_true), self._convert(y_pred)
+        values = self._fn(*prepare(self._fn, y_true, y_pred, max(rank_of_weights(weights), 1)), **self._options())
+        masks = get_mask(y_pred), get_mask(values)
+        values = ops.convert(values, self.dtype)
+        if not values.ndim and isinstance(y_pred, Tensor) and y_pred.ndim and (weights is None or not weights.ndim):
+            values = ops.broadcast_to(values, ops.dims(y_pred)[:1])
+        self._add(values, weights, *masks)
+
+    def _convert(self, y: Any) -> Any:
+        return as_tensors(y, self.dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        if type(self) is MeanMetricWrapper:
+            config |= serialization.serialize({"fn": self._fn, **self._fn_kwargs})
+        return config
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        if "fn" in config:
+            return cls(**{**config, "fn": serialization.deserialize(config["fn"], module="keras.metrics")})
+        return super().from_config(config)
+
+
+class BuiltinMean(MeanMetricWrapper):
+    """The mean of a built-in function, whose options are attributes of the metric."""
+
+    def __init__(self, fn: Callable[..., TensorLike], name: str | None, dtype: Any, **options: Any) -> None:
+        super().__init__(fn, name, dtype, **options)
+        self._direction = self._direction or "up"
+        vars(self).update(options)
+
+    def _options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._fn_kwargs}
