@@ -8,6 +8,7 @@ These streams are pinned by tests, and never change between releases.
 from __future__ import annotations
 
 import functools
+import hashlib
 import itertools
 import math
 import os
@@ -49,11 +50,8 @@ _RANDOM_WORD = Elementwise("random_word", random_word, kinds="u")
 
 def derive(*numbers: int) -> int:
     """A 64-bit seed that is a pure function of the given integers, such as a seed, a pass and an index."""
-    words = np.zeros(1, np.uint32), np.zeros(1, np.uint32)
-    for number in numbers:
-        low, high = np.array([[int(number) & 0xFFFFFFFF], [int(number) >> 32 & 0xFFFFFFFF]], np.uint32)
-        words = threefry(*words, low, high)
-    return int(words[0][0]) | int(words[1][0]) << 32
+    digest = hashlib.blake2b(" ".join(str(int(number)) for number in numbers).encode(), digest_size=8)
+    return int.from_bytes(digest.digest(), "little")
 
 
 def _key_array(seed: int) -> Array:
@@ -153,8 +151,11 @@ def permutation(count: int, seed: int) -> Array:
     """A shuffle of 0 to count - 1, computed now even inside a trace."""
     key0, key1 = _key_array(seed)[:, None]
     high, low = threefry(key0, key1, np.arange(count, dtype=np.uint32), 0)
-    # The cipher is a bijection, so there are no ties and any sorting algorithm gives the same order.
-    return np.argsort(high.astype(np.uint64) << 32 | low)
+    # With each position in the low bits of its random number there are no ties, so any sort gives the same order.
+    spare = int(count).bit_length()
+    numbered = (high.astype(np.uint64) << 32 | low) >> spare << spare | np.arange(count, dtype=np.uint64)
+    order: Array = (np.sort(numbered) & (1 << spare) - 1).astype(np.int64)
+    return order
 
 
 def dropout(x: TensorLike, rate: TensorLike, seed: Seed = None, noise_shape: Sequence[Any] | None = None) -> Tensor:
