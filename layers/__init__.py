@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from toolkit.layers.activation_layers import PReLU as PReLU
     from toolkit.layers.activation_layers import ReLU as ReLU
     from toolkit.layers.activation_layers import Softmax as Softmax
-    from toolkit.layers.activations import Activation as Activation
     from toolkit.layers.attention.multi_head import GroupQueryAttention as GroupQueryAttention
     from toolkit.layers.attention.multi_head import MultiHeadAttention as MultiHeadAttention
     from toolkit.layers.attention.single_head import AdditiveAttention as AdditiveAttention
@@ -130,11 +129,13 @@ if TYPE_CHECKING:
     from toolkit.layers.reshaping import RepeatVector as RepeatVector
     from toolkit.layers.reshaping import Reshape as Reshape
     from toolkit.layers.symbolic import KerasTensor as KerasTensor
+    from toolkit.layers.upsampling import UpSampling1D as UpSampling1D
+    from toolkit.layers.upsampling import UpSampling2D as UpSampling2D
+    from toolkit.layers.upsampling import UpSampling3D as UpSampling3D
     from toolkit.layers.wrapper import Wrapper as Wrapper
 
 _FAMILIES = {
     "activation_layers": "Activation ELU LeakyReLU PReLU ReLU Softmax",
-    "activations": "Activation",
     "attention.multi_head": "GroupQueryAttention MultiHeadAttention",
     "attention.single_head": "AdditiveAttention Attention",
     "borders": "Cropping1D Cropping2D Cropping3D ZeroPadding1D ZeroPadding2D ZeroPadding3D",
@@ -183,6 +184,7 @@ _FAMILIES = {
     "recurrent.time_distributed": "TimeDistributed",
     "reshaping": "Flatten Permute RepeatVector Reshape",
     "symbolic": "KerasTensor",
+    "upsampling": "UpSampling1D UpSampling2D UpSampling3D",
     "wrapper": "Wrapper",
 }
 _HOMES = {name: module for module, names in _FAMILIES.items() for name in names.split()}

@@ -1,0 +1,58 @@
+"""Layers that enlarge the spatial axes by whole factors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from toolkit.engine import Tensor
+from toolkit.engine.serialization import builtin
+from toolkit.layers.arguments import require_choice, require_integer, require_integers
+from toolkit.layers.channels import Spatial
+from toolkit.layers.resampling import KERNELS, enlarge
+
+
+@builtin("keras.layers")
+class UpSampling1D(Spatial):
+    """Repeats each time step `size` times."""
+
+    rank = 1
+
+    def __init__(self, size: int = 2, **kwargs: Any) -> None:
+        super().__init__("channels_last", **kwargs)
+        self.size = require_integer("size", size)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return enlarge(inputs, 1, self.size, "nearest")
+
+
+class UpSampling(Spatial):
+    interpolation = "nearest"
+
+    def __init__(self, size: Any = 2, data_format: str | None = None, **kwargs: Any) -> None:
+        super().__init__(data_format, **kwargs)
+        self.size = require_integers("size", size, self.rank)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        for axis, factor in zip(self._spatial_axes, self.size):
+            inputs = enlarge(inputs, axis, factor, self.interpolation)
+        return inputs
+
+
+@builtin("keras.layers")
+class UpSampling2D(UpSampling):
+    """Enlarges images, by "nearest", "bilinear", "bicubic", "lanczos3" or "lanczos5" interpolation."""
+
+    rank = 2
+
+    def __init__(
+        self, size: Any = 2, data_format: str | None = None, interpolation: str = "nearest", **kwargs: Any
+    ) -> None:
+        super().__init__(size, data_format, **kwargs)
+        self.interpolation = require_choice("interpolation", str(interpolation).lower(), "nearest", *KERNELS)
+
+
+@builtin("keras.layers")
+class UpSampling3D(UpSampling):
+    """Repeats each element of a volume along its three axes."""
+
+    rank = 3
