@@ -1,5 +1,6 @@
 """Process-wide settings. Each starts from an environment variable."""
 
+import contextlib
 import math
 import os
 from pathlib import Path
@@ -91,3 +92,14 @@ def available_cores() -> int:
         if quota > 0:
             return min(cores, math.ceil(quota / period))
     return cores
+
+
+def memory_limit() -> float:
+    """The bytes that this process could have at most: the machine's, or its cgroup's if that is less."""
+    limits = [math.inf]
+    if hasattr(os, "sysconf"):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for name in "memory.max", "memory/memory.limit_in_bytes":
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)

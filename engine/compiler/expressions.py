@@ -20,7 +20,7 @@ class Buffer:
     size: int = 0
     slot: int | None = None
     offset: int = 0  # In bytes, from the slot or the arena's start.
-    within: Buffer | None = None  # For a loop's moving window on another buffer.
+    within: Buffer | None = None  # For a buffer that is another's memory, or a loop's moving window on it.
     overwritten: bool = False  # Variables and loop carries are; everything else is written once.
 
 

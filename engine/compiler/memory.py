@@ -57,8 +57,7 @@ def _lifetimes(block: Sequence[Statement]) -> dict[Buffer, tuple[int, int]]:
         nonlocal moment
         moment += 1
         entered = moment
-        windows = [cursor.buffer for cursor in statement.cursors] if isinstance(statement, Repeat) else []
-        touched = [touch(buffer) for buffer in (*buffers_read(statement), *buffers_written(statement), *windows)]
+        touched = [touch(buffer) for buffer in (*buffers_read(statement), *buffers_written(statement))]
         touched += [buffer for body in bodies(statement) for inner in body for buffer in visit(inner)]
         if isinstance(statement, Repeat):  # What a loop takes from outside must last through all of its steps.
             for buffer in touched:

@@ -51,6 +51,12 @@ class Segmented:
             plan = Interpreter(self._graph.inputs, self._graph.nodes, self._graph.outputs)
         return (plan or self._plan(shapes))(arrays, repeat)
 
+    def warm_up(self, arrays: Sequence[Array]) -> None:
+        """Compiles for these arrays, so far as their shapes allow, and runs nothing."""
+        shapes = tuple([array.shape for array in arrays])
+        if shapes not in self._plans:
+            self._plan(shapes)
+
     def segments(self, arrays: Sequence[Array]) -> Sequence[Segment]:
         """How a call with these arrays is cut up."""
         return self._cut(self._specialized([array.shape for array in arrays]))

@@ -82,6 +82,8 @@ def _with_specialized_bodies(op: Op, inputs: Sequence[Symbol]) -> Op:
     if isinstance(op, Switch):
         specs, producers = [x.spec for x in inputs[1:]], [made_by(x) for x in inputs[1:]]
         try:
+            if op.kept:  # The zeros that stand in for other branches' residuals must take on their sizes.
+                return Switch.keeping([(_replayed(graph, specs, producers), places) for graph, places in op.kept])
             return Switch([_replayed(branch, specs, producers) for branch in op.branches])
         except ValueError:  # These sizes do not suit one of the branches, which is no fault unless it is taken.
             return op

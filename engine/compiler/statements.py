@@ -134,8 +134,10 @@ def buffers_read(statement: Statement) -> list[Buffer]:
             found = [*statement.reads, *(product[1:] if product else ())]
         case Verify():
             found = [value.load for value in (statement.condition, *statement.evidence) if value.size]
-        case Repeat(limit=limit):
-            found = [limit.load] if isinstance(limit, Value) else []
+        case Repeat(limit=Value(load=flag)):
+            found = [flag]
+        case Repeat():
+            return [cursor.buffer.within for cursor in statement.cursors if cursor.buffer.within]
         case Choose():
             found = [flag.load for flag in statement.flags]
     return [load.buffer for load in found if load.buffer]

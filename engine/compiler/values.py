@@ -112,6 +112,13 @@ class Value:
 
         return self.view((*self.shape[:axis], count, *self.shape[axis + 1 :]), move)
 
+    def slices(self, ranges: Sequence[tuple[int, int, int]]) -> Value:
+        """A (first, count, step) for each axis."""
+        result = self
+        for axis, (first, count, step) in enumerate(ranges):
+            result = result if count == self.shape[axis] and step == 1 else result.slice(axis, first, count, step)
+        return result
+
     def pick(self, axis: int, position: int) -> Value:
         """One position of an axis, which goes away."""
         return self.slice(axis, position, 1).reshape(self.shape[:axis] + self.shape[axis + 1 :])

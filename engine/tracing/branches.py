@@ -45,12 +45,17 @@ class Switch(Structured):
         if self.kept is not None:
             return self, None
         visible, graphs = len(self.branches[0].outputs), [with_residuals(branch) for branch in self.branches]
-        specs, kept = [y.spec for y in graphs[0].outputs[:visible]], []
+        kept, end = [], visible
         for graph in graphs:
-            residuals = [y.spec for y in graph.outputs[visible:]]
-            kept.append((graph, [*range(visible), *range(len(specs), len(specs) + len(residuals))]))
-            specs += residuals
-        return Switch([_padded(graph, places, specs) for graph, places in kept], kept), visible
+            start, end = end, end + len(graph.outputs) - visible
+            kept.append((graph, [*range(visible), *range(start, end)]))
+        return Switch.keeping(kept), visible
+
+    @staticmethod
+    def keeping(kept: Sequence[tuple[Graph, Sequence[int]]]) -> Switch:
+        """A switch whose results are those of all the graphs, each at the places that come with it."""
+        specs = {place: y.spec for graph, places in kept for place, y in zip(places, graph.outputs)}
+        return Switch([_padded(graph, places, [specs[i] for i in range(len(specs))]) for graph, places in kept], kept)
 
     def backward(
         self,

@@ -1,0 +1,12 @@
+"""The native backend: graphs become vectorized, multi-threaded machine code, through LLVM."""
+
+import functools
+
+from toolkit.engine.backends.native.lowering.graph import can_lower
+from toolkit.engine.backends.native.program import Arenas, Program
+from toolkit.engine.compiler.segments import Segmented
+from toolkit.engine.tracing.graph import Executable, Graph
+
+
+def prepare(graph: Graph) -> Executable:
+    return Segmented(graph, can_lower, functools.partial(Program, arenas=Arenas()))

@@ -1,0 +1,149 @@
+"""The generator of register tiles, which do every matrix product and convolution.
+
+Each result has one accumulator, which takes its terms in order by fused multiply-add. So the tile's shape and
+the vectors' width, which suit the CPU, change no bit.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from toolkit.engine.backends.native.codegen.builder import Builder, Index, Local, Pointer, Register
+from toolkit.engine.backends.native.codegen.formula import Formula, Point, ceiling, moves, unravel
+from toolkit.engine.backends.native.codegen.target import Target
+
+Accumulate = Callable[[Index, Index], None]
+
+LEFT, RIGHT = 0, 1  # The formula's first two operands are the factors.
+_CACHED_FACTOR = 384 * 1024  # Bytes of the right factor that can stay in the second-level cache as rows go by.
+
+
+class Tile(NamedTuple):
+    """Tiles of `rows` along `row_axis` by `vectors` along the last axis of `space`, each summed over `depth`."""
+
+    space: tuple[Index, ...]
+    formula: Formula
+    depth: tuple[Index, ...]
+    row_axis: int
+    order: tuple[int, ...]  # The axes, from the one that changes slowest from task to task.
+    rows: int
+    vectors: int
+    lanes: int
+    ragged: bool  # Whether the last tile of each row is narrower.
+
+    @property
+    def task_counts(self) -> list[Index]:
+        steps = {self.row_axis: self.rows, len(self.space) - 1: self.vectors * self.lanes}
+        return [ceiling(self.space[axis], steps[axis]) if axis in steps else self.space[axis] for axis in self.order]
+
+    def emit(self, b: Builder, start: Point, task: Register) -> None:
+        last, width, point = len(self.space) - 1, self.vectors * self.lanes, start
+        positions = dict(zip(self.order, unravel(task, self.task_counts)))
+        row, column = positions.pop(self.row_axis) * self.rows, positions.pop(last) * width
+        for axis, position in positions.items():
+            point = point.at(axis, position)
+        size = self.space[last]
+        if not self.ragged:
+            self._tile(b, point, row, column, [None] * self.vectors)
+            return
+        if isinstance(size, Register) or size > width:
+            with b.when(column + width <= size):
+                self._tile(b, point, row, column, [None] * self.vectors)
+        with b.when(column + width > size):
+            self._tile(b, point, row, column, self._masks(b, size % width))
+
+    def _masks(self, b: Builder, left: Index) -> list[Register | None]:
+        if isinstance(left, Register):
+            return [b.first_lanes(left - i * self.lanes, self.lanes) for i in range(self.vectors)]
+        whole, rest = divmod(left, self.lanes)
+        return [None] * whole + ([b.first_lanes(rest, self.lanes)] if rest else [])
+
+    def _tile(self, b: Builder, point: Point, row: Index, column: Index, masks: Sequence[Register | None]) -> None:
+        # A last tile that would hang over the edge moves back instead, and skips the rows that it then repeats.
+        first = b.smaller(row, self.space[self.row_axis] - self.rows)
+        columns = [
+            point.at(len(self.space) - 1, column + j * self.lanes, self.lanes, mask) for j, mask in enumerate(masks)
+        ]
+        dtype, row_stride = self.formula.operands[LEFT].dtype, self.formula.operands[LEFT].strides[self.row_axis]
+        sums = [[Local(b.constant(0, dtype).splat(self.lanes)) for _ in columns] for _ in range(self.rows)]
+        varies = moves(self.formula.operands[LEFT].strides[len(self.space) - 1])  # As in a depthwise convolution.
+
+        def accumulate(by_left: Index, by_right: Index) -> None:
+            weights = [each.read(RIGHT, each.places[RIGHT] + by_right) for each in columns]
+            for i, totals in enumerate(sums):
+                value = None
+                for each, weight, total in zip(columns, weights, totals):
+                    if value is None or varies:
+                        value = each.read(LEFT, each.places[LEFT] + by_left + i * row_stride).splat(self.lanes)
+                    total.value = (
+                        value.call("fma", weight, total.value) if dtype.is_floating else value * weight + total.value
+                    )
+
+        self._over_depth(b, accumulate, first * row_stride, 0)
+        # The epilogue is a loop over the spilled sums, which keeps a long one small and quick to compile.
+        spilled: Pointer = b.scratch(self.rows * len(columns) * self.lanes, dtype)
+        for position, total in enumerate(itertools.chain(*sums)):
+            (spilled + position * self.lanes).store(total.value)
+        with b.loop(self.rows, start=row - first) as i:
+            for j, each in enumerate(columns):
+                total_here = (spilled + (i * len(columns) + j) * self.lanes).load(self.lanes)
+                each.at(self.row_axis, first + i).with_product(total_here).write_all()
+
+    def _over_depth(self, b: Builder, accumulate: Accumulate, by_left: Index, by_right: Index, level: int = 0) -> None:
+        if level == len(self.depth):
+            accumulate(by_left, by_right)
+            return
+        left, right = (self.formula.operands[factor].strides[len(self.space) + level] for factor in (LEFT, RIGHT))
+        with b.loop(self.depth[level]) as k:
+            self._over_depth(b, accumulate, by_left + k * left, by_right + k * right, level + 1)
+
+
+def _cycles(rows: int, vectors: int) -> float:
+    """For one step of a tile: two FMAs of latency 4 can start each cycle, and the right factor comes from L2."""
+    return max(rows * vectors / 2, rows / 2 + vectors, 4) + 0.5
+
+
+@functools.cache
+def _best_shape(height: int, width: int, registers: int) -> tuple[float, int, int]:
+    """The cycles, rows and vectors of the best tile for `height` rows of `width` vectors."""
+
+    def rated(rows: int, vectors: int) -> tuple[float, int, int]:
+        whole, rest = divmod(width, vectors)
+        return ceiling(height, rows) * (whole * _cycles(rows, vectors) + (rest and _cycles(rows, rest))), rows, vectors
+
+    return min(
+        rated(rows, vectors)
+        for vectors in range(1, min(width, 8) + 1)
+        for rows in range(1, min(height, max((registers - 1) // vectors - 1, 1)) + 1)
+    )
+
+
+def _typical(size: int) -> int:
+    """All large extents get one tile shape, and so one kernel."""
+    return int(size) if type(size) is int or size <= 64 else 5040
+
+
+def plan_tile(space: tuple[int, ...], depth: tuple[int, ...], formula: Formula, target: Target) -> Tile:
+    """The first axis of `space` has size 1, so that there is always one to take the rows from."""
+    right, last = formula.operands[RIGHT], len(space) - 1
+    lanes = target.lanes_for(space[last], max(8 * right.dtype.size, 32))
+    width = _typical(ceiling(space[last], lanes))
+    shapes = {
+        axis: _best_shape(_typical(space[axis]), width, target.registers)
+        for axis in range(last)
+        if not right.strides[axis]
+    }
+    # Neighbouring rows share cache lines, so an outer axis has to be clearly better.
+    row_axis = min(shapes, key=lambda axis: shapes[axis][0] / _typical(space[axis]) * (1 + 0.05 * (last - axis)))
+    _, rows, vectors = shapes[row_axis]
+    order = list(range(last + 1))
+    columns = math.prod(space[axis] for axis in order[row_axis:] if right.strides[axis])
+    if columns * math.prod(depth) * right.dtype.size > _CACHED_FACTOR:
+        order.sort(key=lambda axis: not right.strides[axis])
+    return Tile(
+        space, formula, depth, row_axis, tuple(order), rows, vectors, lanes, space[last] % (vectors * lanes) != 0
+    )

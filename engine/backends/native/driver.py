@@ -1,0 +1,100 @@
+"""The driver: one small native function that walks a program's table of instructions, with the GIL released."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+from enum import IntEnum
+
+from toolkit.engine import dtypes
+from toolkit.engine.backends.native import threads
+from toolkit.engine.backends.native.codegen import jit
+from toolkit.engine.backends.native.codegen.builder import Builder, Local
+from toolkit.engine.backends.native.codegen.target import Target
+from toolkit.engine.backends.native.lowering.block import ABSOLUTE_SLOT, ARENA_SLOT
+
+
+class Opcode(IntEnum):
+    CALL = 0  # function, arguments, tasks, threads, chunks for each thread, cycles
+    SET = 1  # slot, source slot, offset
+    JUMP_UNLESS = 2  # slot, offset, destination
+    COUNT_DOWN = 3  # slot, destination while it stays above zero
+    CHECK = 4  # slot, offset
+    JUMP = 5  # destination
+    END = 6
+
+
+WIDTH = 8  # Words in a row. The first row holds the pool's address, the count of arrays and the fuel.
+POOL, ARRAYS, FUEL = range(3)
+FIRST = 1
+DONE = 0
+
+# The driver reads addresses straight from the tuple and the arrays, as CPython's and NumPy's own macros do.
+# Asking NumPy for each would cost a microsecond.
+_TUPLE_ITEMS, _ARRAY_DATA = tuple.__basicsize__ // 8, object.__basicsize__ // 8
+
+Driver = Callable[[int, tuple[object, ...], int, int], int]
+
+
+@functools.cache
+def driver(target: Target) -> Driver:
+    """`drive(table, arrays, row, repeat)` starts at `row`, where the first array is the arena with the slots in front.
+
+    It returns DONE, or minus the row of a failed check, or the row to go on from once its fuel has run out. Pausing
+    lets Python handle signals, even in an endless loop.
+    """
+    address = jit.address_of("driver", lambda: _emit(target), target)
+    word = ctypes.c_int64
+    return ctypes.CFUNCTYPE(word, word, ctypes.py_object, word, word)(address)
+
+
+def _emit(target: Target) -> Builder:
+    b = Builder(4)
+    table, items = b.pointer(b.arguments[0]), b.pointer(b.arguments[1]) + _TUPLE_ITEMS
+    arena = b.pointer(items[0])[_ARRAY_DATA]
+    slots, pool, repeats_left = b.pointer(arena), b.pointer(table[POOL]), ARENA_SLOT + table[ARRAYS]
+    with b.loop(table[ARRAYS]) as position:
+        slots[ARENA_SLOT + position] = b.pointer(items[position])[_ARRAY_DATA]
+    slots[ABSOLUTE_SLOT] = 0
+    with b.when(b.arguments[3] > 0):
+        slots[repeats_left] = b.arguments[3]
+    has_pool = Local(b.constant(False, dtypes.bool_))
+    with b.when(table[POOL].differs(0)):  # A caller that finds the pool busy stays on its own thread.
+        has_pool.value = (pool + threads.BUSY).atomic("xchg", 1).equals(0)
+
+    following, fuel, running = Local(b.arguments[2]), Local(table[FUEL]), Local(b.constant(True, dtypes.bool_))
+    with b.loop_while(lambda: running.value & (fuel.value > 0)):
+        here = following.value
+        row = table + here * WIDTH
+        opcode, first, second, third = (row[column] for column in range(4))
+        following.value = here + 1
+        fuel.value -= 1
+        with b.when(opcode.equals(Opcode.CALL)):
+            shared = has_pool.value & (row[4] > 1)
+            with b.when(shared):
+                threads.emit_job(b, pool, [first, arena, second, third], row[4], row[5], target)
+            with b.when(~shared):
+                b.call(first, arena, second, 0, third)
+            fuel.value -= row[6]
+        with b.when(opcode.equals(Opcode.SET)):
+            slots[first] = slots[second] + third
+        with b.when(opcode.equals(Opcode.JUMP_UNLESS)):
+            following.value = b.pointer(slots[first] + second, dtypes.bool_)[0].select(here + 1, third)
+        with b.when(opcode.equals(Opcode.COUNT_DOWN)):
+            slots[first] -= 1
+            following.value = (slots[first] > 0).select(second, here + 1)
+        with b.when(opcode.equals(Opcode.CHECK)):
+            running.value = b.pointer(slots[first] + second, dtypes.bool_)[0]
+            following.value = running.value.select(here + 1, -here)
+        with b.when(opcode.equals(Opcode.JUMP)):
+            following.value = first
+        with b.when(opcode.equals(Opcode.END)):
+            slots[repeats_left] -= 1
+            running.value = slots[repeats_left] > 0
+            following.value = running.value.select(FIRST, DONE)
+
+    with b.when(has_pool.value):
+        (pool + threads.BUSY).atomic_store(0)
+    b.ret(following.value)
+    return b

@@ -1,0 +1,1 @@
+"""From a specialized graph to a low-level program of strided kernels."""

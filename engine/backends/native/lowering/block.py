@@ -1,0 +1,171 @@
+"""A block of statements under construction: the place where formulas turn into kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine.compiler.expressions import Access, Buffer, Literal, Load, common_refinement, reshaped
+from toolkit.engine.compiler.statements import Kernel, Statement, Store
+from toolkit.engine.compiler.values import Value
+from toolkit.engine.dtypes import DType
+from toolkit.engine.tensor import Array
+from toolkit.engine.tracing.graph import Node
+from toolkit.engine.variable import Variable
+
+ABSOLUTE_SLOT, ARENA_SLOT = 0, 1  # The first holds zero. The arrays of a call follow the arena.
+Range = tuple[int, int, int]  # First, count and step.
+
+
+class Externals:
+    """The memory outside the arena: the arrays that each call passes, and the constants."""
+
+    def __init__(self) -> None:
+        self.slots = ARENA_SLOT + 1
+        self.variables: dict[Variable, Value] = {}
+        self.constants: list[Array] = []
+
+    def argument(self, shape: Sequence[int], dtype: DType) -> Value:
+        self.slots += 1
+        return Value.stored(Buffer(slot=self.slots - 1), shape, dtype)
+
+    def variable(self, variable: Variable) -> Value:
+        if variable not in self.variables:
+            self.variables[variable] = self.argument(variable.shape, variable.dtype)
+            buffer_of(self.variables[variable]).overwritten = True
+        return self.variables[variable]
+
+    def constant(self, array: Any, dtype: DType) -> Value:
+        self.constants.append(np.require(array, dtype.numpy, "CA"))
+        kept = self.constants[-1]
+        return Value.stored(Buffer(slot=ABSOLUTE_SLOT, offset=kept.ctypes.data), kept.shape, dtype)
+
+
+def buffer_of(value: Value) -> Buffer:
+    assert value.load.buffer
+    return value.load.buffer
+
+
+def is_contiguous(value: Value) -> bool:
+    return value.in_memory and value.load.access.strides == Access.contiguous(value.shape).strides
+
+
+class Block:
+    def __init__(self, externals: Externals, outer: Block | None = None, invariant: Sequence[Value] = ()) -> None:
+        self.externals = externals
+        self.statements: list[Statement] = []
+        self.nodes: list[Node] = []  # Those lowered since the last kernel, which the next one is credited with.
+        self._outer = outer
+        self._invariant = {buffer for value in invariant for buffer in value.buffers}
+        self._own: set[Buffer] = set()
+        self._paddings: dict[Value, tuple[Sequence[tuple[int, int]], Value]] = {}
+        self.moved: dict[Value, Value] = {}  # Values that are better read from somewhere else from now on.
+
+    def allocate(self, shape: Sequence[int], dtype: DType) -> Value:
+        value = Value.allocate(shape, dtype)
+        self._own.add(buffer_of(value))
+        return value
+
+    def emit(self, kernel: Kernel) -> None:
+        kernel.nodes = list(self.nodes)
+        self.statements.append(kernel)
+
+    def store(self, target: Value, value: Value, *, partial: bool = False) -> None:
+        """Writes a value to a view of the same shape."""
+        if value.size:
+            space, [place, formula] = self.over_one_space([target, value])
+            self.emit(Kernel(space, [Store(place, formula, partial=partial)], []))
+
+    def over_one_space(self, values: Sequence[Value]) -> tuple[tuple[int, ...], list[Any]]:
+        """A space that suits all these values of one shape, and their formulas over it."""
+        space: Any = values[0].space
+        for value in values:
+            space = space if space is None or space == value.space else common_refinement(space, value.space)
+        formulas = [space is not None and reshaped([value.formula], value.space, space) for value in values]
+        if all(formulas):
+            return space, [formula[0] for formula in formulas if formula]
+        return values[0].shape, [self.aligned(value).formula for value in values]
+
+    def copy(self, value: Value) -> Value:
+        """The value in a fresh, contiguous buffer."""
+        result = self.allocate(value.space, value.dtype)
+        self.store(result, Value.of(value.space, value.formula))
+        return result.reshape(value.shape)
+
+    def in_memory(self, value: Value) -> Value:
+        if isinstance(value.formula, Literal):
+            scalar = self.externals.constant(value.formula.value, value.dtype)
+            return scalar.broadcast(value.shape)
+        return value if value.in_memory else self.copy(value)
+
+    def contiguous(self, value: Value) -> Value:
+        value = self.in_memory(value)
+        return value if is_contiguous(value) else self.copy(value)
+
+    def aligned(self, value: Value) -> Value:
+        """The value with no reshape pending, so that its axes can be rearranged."""
+        return value if value.space == value.shape else self.copy(value)
+
+    def reusable(self, value: Value) -> Value:
+        """The value in a form whose elements may each be evaluated many times."""
+        return self.aligned(value) if value.is_cheap else self.copy(value)
+
+    def broadcast(self, value: Value, shape: Sequence[int]) -> Value:
+        if value.shape == tuple(shape):
+            return value
+        return value.reshape(shape) if value.size == np.prod(shape) else self.reusable(value).broadcast(shape)
+
+    def surrounded(self, x: Value, shape: Sequence[int], ranges: Sequence[Range], fill: Any = 0) -> Value:
+        """A buffer of `shape` that holds `x` at the given range of each axis, and `fill` elsewhere."""
+        whole = inner = self.allocate(shape, x.dtype)
+        solid = x.size > 0 and all(step == 1 for _, _, step in ranges)
+        if solid:
+            for axis, (first, count, _) in enumerate(ranges):
+                end = first + count
+                for border in inner.slice(axis, 0, first), inner.slice(axis, end, shape[axis] - end):
+                    self.store(border, Value.filled(border.shape, fill, x.dtype), partial=True)
+                inner = inner.slice(axis, first, count)
+        else:
+            self.store(whole, Value.filled(shape, fill, x.dtype))
+        self.store(whole.slices(ranges), x, partial=solid)
+        return whole
+
+    def padded(self, x: Value, widths: Sequence[tuple[int, int]]) -> Value:
+        """`x` in memory with zeros around it. Its later uses read it from there, so that one copy serves all."""
+        if not any(before or after for before, after in widths):
+            return self.in_memory(x)
+        ranges = [(before, size, 1) for size, (before, _) in zip(x.shape, widths)]
+        shape = tuple(size + (before + after) for size, (before, after) in zip(x.shape, widths))
+        known_widths, known = self._paddings.get(x, (None, x))
+        if known_widths == widths:
+            return known
+        whole = self.surrounded(x, shape, ranges)
+        self.moved[x] = whole.slices(ranges)
+        self._paddings[self.moved[x]] = widths, whole
+        return whole
+
+    def hoisted_copy(self, value: Value) -> Value:
+        """A copy, made outside as many loops as leave the value unchanged."""
+        if self._outer and value.buffers <= self._invariant:
+            self._outer.nodes = self.nodes
+            result = self._outer.hoisted_copy(value)
+            self._invariant |= result.buffers
+            return result
+        return self.copy(value)
+
+    def deliver(self, value: Value, target: Value) -> None:
+        """Puts a value in a contiguous buffer, if possible by having it computed there in the first place."""
+        source, destination = buffer_of(value) if is_contiguous(value) else None, buffer_of(target)
+        if source in self._own and source and source.size == value.size * value.dtype.size:
+            self._own.remove(source)
+            source.within = destination
+        else:
+            self.store(target, value)
+
+
+def strided(value: Value, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Value:
+    """Any view of the memory under a value, from `offset` elements after its first."""
+    access = Access(value.load.access.offset + offset, tuple(s if n != 1 else 0 for n, s in zip(shape, strides)))
+    return Value.of(shape, Load(value.load.buffer, value.dtype, access))

@@ -1,0 +1,216 @@
+"""Lowering a graph node by node: the table of primitives, variables, checks and control flow."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from toolkit.engine import dtypes
+from toolkit.engine.backends.native.codegen.operations import implements
+from toolkit.engine.backends.native.lowering import convolutions, layout, products, reductions
+from toolkit.engine.backends.native.lowering.block import Block, Externals, buffer_of, strided
+from toolkit.engine.compiler.expressions import Apply, Buffer, Literal, cost
+from toolkit.engine.compiler.fusion import fuse
+from toolkit.engine.compiler.statements import Choose, Cursor, Repeat, Statement, Verify
+from toolkit.engine.compiler.values import Value
+from toolkit.engine.ops.checks import Check
+from toolkit.engine.ops.conversion import Constant
+from toolkit.engine.ops.convolution import Conv, ConvInputGradient, ConvKernelGradient
+from toolkit.engine.ops.elementwise import Bitcast, Cast, Elementwise
+from toolkit.engine.ops.indexing import Gather, Scatter
+from toolkit.engine.ops.layout import BroadcastTo, Concat, Embed, Iota, Reshape, Slice, Transpose
+from toolkit.engine.ops.products import MatMul
+from toolkit.engine.ops.reduction import Reduce
+from toolkit.engine.ops.sliding import FirstMax, OverlapAdd, Windows
+from toolkit.engine.tensor import Symbol
+from toolkit.engine.tracing.branches import Switch
+from toolkit.engine.tracing.graph import Graph, Node
+from toolkit.engine.tracing.loop_ops import Loop, Scan, While
+from toolkit.engine.variable import Assign, Read, Variable
+
+# Each takes the block, the op, the spec of its result (which is not empty) and its inputs.
+LOWERINGS: dict[type, Callable[..., Value]] = {
+    Constant: layout.constant,
+    Iota: layout.iota,
+    Elementwise: layout.elementwise,
+    Cast: layout.elementwise,
+    Bitcast: layout.elementwise,
+    Reshape: layout.reshape,
+    Transpose: layout.transpose,
+    BroadcastTo: layout.broadcast_to,
+    Slice: layout.slice_,
+    Embed: layout.embed,
+    Concat: layout.concat,
+    Windows: layout.windows,
+    OverlapAdd: layout.overlap_add,
+    Gather: layout.gather,
+    Scatter: layout.scatter,
+    Reduce: reductions.reduce,
+    FirstMax: reductions.reduce,
+    MatMul: products.matmul,
+    Conv: convolutions.conv,
+    ConvInputGradient: convolutions.input_gradient,
+    ConvKernelGradient: convolutions.kernel_gradient,
+}
+STATEFUL = (Read, Assign, Check, Switch, Scan, While)
+_VIEWS = (Reshape, Transpose, Slice)
+_LONGEST_FORMULA = 400  # In rough cycles. A longer chain is cut, which keeps compile time in proportion.
+
+
+def can_lower(node: Node) -> bool:
+    op, types = node.op, [x.dtype for x in (*node.inputs, *node.outputs)]
+    if not all(dtype.numpy.kind in "biuf" and dtype is not dtypes.float16 for dtype in types):
+        return False
+    if isinstance(op, Elementwise):
+        return implements(op.name, node.inputs[-1].dtype)
+    return type(op) in LOWERINGS or type(op) in STATEFUL
+
+
+class Lowered(NamedTuple):
+    """A fused program. A call passes the arena, the inputs, the outputs and the variables, in that order."""
+
+    statements: list[Statement]
+    externals: Externals
+
+
+def lower(graph: Graph) -> Lowered:
+    block = Block(Externals())
+    inputs, outputs = (
+        [block.externals.argument(x.shape, x.dtype) for x in side] for side in (graph.inputs, graph.outputs)
+    )
+    _Lowering(block, graph, inputs).run(outputs)
+    fuse(block.statements)
+    return Lowered(block.statements, block.externals)
+
+
+class _Lowering:
+    """Assignments wait until a check, a loop or the end, and then fuse into the kernels that compute their values."""
+
+    def __init__(self, block: Block, graph: Graph, inputs: Sequence[Value]) -> None:
+        self._block, self._graph = block, graph
+        self._values = dict(zip(graph.inputs, inputs))  # Only those that something still needs.
+        self._uses = Counter([*graph.outputs, *(x for node in graph.nodes for x in node.inputs)])
+        self._assigned: dict[Variable, Value] = {}
+        self._wanted_in_memory = set(graph.outputs)
+        for node in reversed(graph.nodes):
+            viewed = isinstance(node.op, _VIEWS) and node.outputs[0] in self._wanted_in_memory
+            if viewed or node.op.costly or isinstance(node.op, (Check, Gather)):
+                self._wanted_in_memory.update(node.inputs)
+
+    def run(self, targets: Sequence[Value], carries: Sequence[Value] = ()) -> None:
+        """Lowers the graph. Its first outputs overwrite `carries`, and the others go to `targets`."""
+        for node in self._graph.nodes:
+            self._block.nodes = [node]
+            for symbol, value in zip(node.outputs, self._lower(node)):
+                self._values[symbol] = self._settled(symbol, value)
+            for x in node.inputs:
+                self._uses[x] -= 1
+                if not self._uses[x]:
+                    del self._values[x]
+        results = self._get(self._graph.outputs)
+        for value, target in zip(results[len(carries) :], targets):
+            self._block.deliver(value, target)
+        self._values.clear()
+        self._overwrite([*zip(carries, results), *self._take_assignments()])
+
+    def _get(self, symbols: Iterable[Symbol]) -> list[Value]:
+        return [self._block.moved.get(self._values[x], self._values[x]) for x in symbols]
+
+    def _settled(self, symbol: Symbol, value: Value) -> Value:
+        """The value, computed now if its consumers would otherwise each compute it."""
+        if value.in_memory or isinstance(value.formula, Literal):
+            return value
+        shared = self._uses[symbol] > 1 and (symbol in self._wanted_in_memory or not value.is_cheap)
+        return self._block.copy(value) if shared or cost(value.formula) > _LONGEST_FORMULA else value
+
+    def _lower(self, node: Node) -> Sequence[Value]:
+        op, block = node.op, self._block
+        if isinstance(op, Read):
+            return [self._assigned.get(op.variable) or block.externals.variable(op.variable)]
+        if isinstance(op, Assign):
+            [value] = self._get(node.inputs)
+            self._values[node.inputs[0]] = self._assigned[op.variable] = self._detached(value)
+            return []
+        if type(op) in LOWERINGS:
+            result = node.outputs[0].spec
+            if not math.prod(result.shape):
+                return [Value.filled(result.shape, 0, result.dtype)]
+            return [LOWERINGS[type(op)](block, op, result, *self._get(node.inputs))]
+        self._overwrite(self._take_assignments())
+        self._protect(key for key in op.effects.writes if isinstance(key, Variable))
+        inputs = self._get(node.inputs)
+        if isinstance(op, Switch):
+            return self._switch(op, node, inputs)
+        if isinstance(op, Loop):
+            return self._loop(op, node, inputs)
+        block.statements.append(Verify(block.in_memory(inputs[0]), [block.contiguous(x) for x in inputs[1:]], node))
+        return []
+
+    def _detached(self, value: Value) -> Value:
+        """The value in a form that no later write can change."""
+        safe = (value.in_memory or not value.buffers) and not any(buffer.overwritten for buffer in value.buffers)
+        return value if safe else self._block.copy(value)
+
+    def _take_assignments(self) -> list[tuple[Value, Value]]:
+        self._protect(self._assigned)
+        pairs = [(self._block.externals.variable(variable), value) for variable, value in self._assigned.items()]
+        self._assigned.clear()
+        return pairs
+
+    def _protect(self, variables: Iterable[Variable]) -> None:
+        """Copies what is still needed of the old values of variables that are about to change."""
+        changing = {buffer_of(self._block.externals.variable(variable)) for variable in variables}
+        for symbol, value in self._values.items():
+            if changing & value.buffers:
+                self._values[symbol] = self._block.copy(value)
+
+    def _overwrite(self, pairs: Sequence[tuple[Value, Value]]) -> None:
+        """All at once, as in a tuple assignment. Fusion removes the copies wherever the order allows."""
+        for target, value in [(target, self._detached(value)) for target, value in pairs if target is not value]:
+            self._block.store(target, value)
+
+    def _invariant(self, value: Value) -> Value:
+        return value if isinstance(value.formula, Literal) else self._block.in_memory(value)
+
+    def _switch(self, op: Switch, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        block, index = self._block, inputs[0]
+        tests = (
+            Apply("equal", dtypes.bool_, index.formula, Literal(i, index.dtype)) for i in range(len(op.branches) - 1)
+        )
+        flags = [block.copy(Value((), index.space, test)) for test in tests]
+        operands = [self._invariant(x) for x in inputs[1:]]
+        results = [block.allocate(y.shape, y.dtype) for y in node.outputs]
+        bodies = [Block(block.externals) for _ in op.branches]
+        for body, branch in zip(bodies, op.branches):
+            _Lowering(body, branch, operands).run(results)
+        block.statements.append(Choose(flags, [body.statements for body in bodies]))
+        return results
+
+    def _loop(self, op: Loop, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        block, (initial, sequences, invariants) = self._block, op.partition(inputs)
+        stacked = [block.allocate(y.shape, y.dtype) for y in node.outputs[op.carries :]]
+        if sequences and not sequences[0].shape[0]:
+            return [*initial, *stacked]
+        carries = [block.copy(x) for x in initial]
+        for carry in carries:
+            buffer_of(carry).overwritten = True
+        invariants = [self._invariant(x) for x in invariants]
+        stepping = [_stepping(block.in_memory(x), op.reverse) for x in (*sequences, *stacked)]
+        cursors, elements = [cursor for cursor, _ in stepping], [element for _, element in stepping]
+        body = Block(block.externals, block, invariants)
+        _Lowering(body, op.body, [*carries, *elements[: op.sequences], *invariants]).run(
+            elements[op.sequences :], carries
+        )
+        block.statements.append(Repeat(body.statements, sequences[0].shape[0] if sequences else carries[0], cursors))
+        return [*carries, *stacked]
+
+
+def _stepping(sequence: Value, reverse: bool) -> tuple[Cursor, Value]:
+    """A cursor that walks the first axis, and the element under it."""
+    (offset, (stride, *strides)), size = sequence.load.access, sequence.dtype.size
+    window = Buffer(within=buffer_of(sequence))
+    first = offset + (sequence.shape[0] - 1) * stride * reverse
+    element = strided(Value.stored(window, (), sequence.dtype), sequence.shape[1:], strides)
+    return Cursor(window, first * size, (-stride if reverse else stride) * size), element

@@ -1,0 +1,138 @@
+"""What the compiler made of a graph, and where the time goes."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from toolkit.engine import context
+from toolkit.engine.backends.native.lowering.graph import can_lower
+from toolkit.engine.backends.native.program import Arenas, TimedProgram
+from toolkit.engine.compiler.expressions import Apply, walk
+from toolkit.engine.compiler.segments import Segmented
+from toolkit.engine.compiler.statements import Kernel
+from toolkit.engine.ops.conversion import Constant
+from toolkit.engine.tensor import Array
+from toolkit.engine.tracing.graph import Graph
+from toolkit.engine.variable import Variable
+
+_WARM_UP_RUNS, _MEASURING_SECONDS = 2, 0.25
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    scope: str  # The layer that its first op belongs to.
+    backward: bool
+    description: str  # The kind of loop nest, and its sizes.
+    fused: Sequence[str]  # The operations that it does at each point.
+    seconds: float  # In one run, over all the steps of any loop that it is in.
+    flops: float  # In its products.
+
+
+@dataclass(frozen=True)
+class Report:
+    """Print it for a table by layer; `table(kernels=True)` lists each kernel."""
+
+    kernels: Sequence[KernelReport]
+    fallbacks: Sequence[str]  # The ops that run on NumPy, and the lines that they come from.
+    arena_bytes: int
+
+    @property
+    def seconds_by_scope(self) -> dict[str, float]:
+        return {scope: sum(each.seconds for each in own) for scope, own in self._by_scope().items()}
+
+    def _by_scope(self) -> dict[str, list[KernelReport]]:
+        groups = defaultdict(list)
+        for kernel in self.kernels:
+            groups[kernel.scope].append(kernel)
+        return groups
+
+    def table(self, kernels: bool = True) -> str:
+        def line(label: str, own: Sequence[KernelReport], remark: str) -> str:
+            seconds, flops = sum(each.seconds for each in own), sum(each.flops for each in own)
+            rate = f"{flops / seconds / 1e9:.0f}" if flops and seconds else ""
+            return f"{label:<52} {seconds * 1e3:9.3f} {rate:>7}  {remark}".rstrip()
+
+        lines = [f"{'Layer and kernel':<52} {'ms':>9} {'GFLOPS':>7}  Fused"]
+        for scope, own in self._by_scope().items():
+            lines.append(line(scope or "(outside the layers)", own, ""))
+            for each in own if kernels else ():
+                lines.append(
+                    line(f"  {'<' if each.backward else '>'} {each.description}", [each], " ".join(each.fused))
+                )
+        lines.append(line(f"{len(self.kernels)} kernels, > forward and < backward", self.kernels, ""))
+        lines.append(f"Arena: {self.arena_bytes / 2**20:.2f} MiB")
+        lines += [f"On NumPy: {fallback}" for fallback in self.fallbacks] or ["Nothing falls back to NumPy."]
+        return "\n".join(lines)
+
+    __str__ = __repr__ = table
+
+
+def explain(graph: Graph, arrays: Sequence[Array]) -> Report:
+    """Compiles the graph for these inputs and times it over several runs, then puts its variables back."""
+    programs: list[TimedProgram] = []
+
+    def compile_segment(part: Graph) -> TimedProgram:
+        programs.append(TimedProgram(part, Arenas()))
+        return programs[-1]
+
+    executable = Segmented(graph, can_lower, compile_segment)
+    segments = executable.segments(arrays)
+    programs.clear()
+    before = {key: key.storage.lend() for key in graph.effects.writes if isinstance(key, Variable)}
+    runs, deadline = 0, math.inf
+    try:
+        with context.init_scope():
+            while not runs or time.perf_counter() < deadline:
+                executable(arrays)
+                runs += 1
+                if runs == _WARM_UP_RUNS and deadline == math.inf:
+                    runs, deadline = 0, time.perf_counter() + _MEASURING_SECONDS
+                    for program in programs:
+                        program.seconds.clear()
+                        program.calls.clear()
+                _rewind_counters(before)
+    finally:
+        for variable, array in before.items():
+            variable.storage.replace(array)
+    interpreted = [node for segment in segments if not segment.compiled for node in segment.graph.nodes]
+    fallbacks = [f"{node.op.name} at {node.origin}" for node in interpreted if not isinstance(node.op, Constant)]
+    kernels = [report for program in programs for report in _kernel_reports(program, runs)]
+    return Report(kernels, fallbacks, max((program.assembly.arena_size for program in programs), default=0))
+
+
+def _rewind_counters(before: dict[Variable, Array]) -> None:
+    """Each run must see the same batch and step. Weights may drift, since copying them would evict the caches."""
+    for variable, array in before.items():
+        if array.size < 1024:
+            variable.storage.replace(array)
+
+
+def _kernel_reports(program: TimedProgram, runs: int) -> Iterator[KernelReport]:
+    for kernel in program.assembly.statements.values():
+        if isinstance(kernel, Kernel):
+            origin = kernel.nodes[0].origin if kernel.nodes else None
+            depth = math.prod(kernel.product.depth) if kernel.product else 0
+            names = [node.name for node in walk(*kernel.expressions) if isinstance(node, Apply)]
+            yield KernelReport(
+                "/".join(origin.scope) if origin else "",
+                bool(origin and origin.backward),
+                _description(kernel),
+                list(dict.fromkeys(name for name in names if name != "product")),
+                program.seconds[kernel] / runs,
+                2 * math.prod(kernel.space) * depth * program.calls[kernel] / runs,
+            )
+
+
+def _description(kernel: Kernel) -> str:
+    def sizes(space: Sequence[int]) -> str:
+        return "x".join(str(size) for size in space if size != 1) or "1"
+
+    if kernel.product:
+        return f"tile {sizes(kernel.space)} over {sizes(kernel.product.depth)}"
+    if kernel.transposed_axis is not None:
+        return f"transpose {sizes(kernel.space)}"
+    return f"{'reduce' if kernel.reduced else 'scatter' if kernel.scatters else 'map'} {sizes(kernel.space)}"

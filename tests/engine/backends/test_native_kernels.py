@@ -1,0 +1,178 @@
+"""Native code against the NumPy reference, on seeded random shapes: size 1, primes, partial vectors and empty."""
+
+import numpy as np
+import pytest
+
+from toolkit import engine
+from toolkit.engine import Spec, ops
+from toolkit.engine.backends import native, reference
+
+SIZES = [1, 2, 3, 5, 7, 16, 17, 31, 64, 67, 128]
+
+
+def normal(rng, *shape):
+    return rng.standard_normal(shape).astype("float32")
+
+
+def with_gradients(function):
+    def run(*inputs):
+        with engine.GradientTape() as tape:
+            tape.watch(inputs)
+            y = function(*inputs)
+        weights = ops.reshape(ops.cast(ops.iota(ops.count(y)) % 7, y.dtype), ops.dims(y)) - 3
+        return [y, *(g for g in tape.gradient(y, list(inputs), weights) if g is not None)]
+
+    return lambda *inputs: [ops.convert(y) for y in run(*inputs)]
+
+
+def agree(function, *arrays, open_axes=0, tolerance=2e-4):
+    """With `open_axes`, that many leading sizes of the first array are left symbolic."""
+    specs = [Spec(array.shape, array.dtype) for array in arrays]
+    specs[0] = Spec([None] * open_axes + list(arrays[0].shape[open_axes:]), arrays[0].dtype)
+    graph = engine.trace(function, *specs).graph
+    compiled = native.prepare(graph)
+    assert all(segment.compiled for segment in compiled.segments(arrays))
+    for got, wanted in zip(compiled(arrays, 1), reference.prepare(graph)(arrays, 1), strict=True):
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+        if wanted.dtype.kind == "f":
+            scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+            np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance * scale / 10)
+        else:
+            np.testing.assert_array_equal(got, wanted)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_products(seed):
+    rng = np.random.default_rng(seed)
+    m, k, n = (int(size) for size in rng.choice([*SIZES, 256], 3))
+    batch = [(), (3,), (2, 1)][seed % 3]
+    dense = with_gradients(lambda x, w, bias: ops.tanh(x @ w / k + bias))
+    agree(dense, normal(rng, *batch, m, k), normal(rng, *batch[:1], k, n), normal(rng, n), open_axes=seed % 2)
+
+
+def test_a_long_product_is_split():
+    rng = np.random.default_rng(0)
+    agree(with_gradients(ops.matmul), normal(rng, 9, 3072), normal(rng, 3072, 20))
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float64"])
+def test_products_of_other_types(dtype):
+    x = np.arange(-60, 59).reshape(7, 17).astype(dtype)
+    agree(lambda x: x @ ops.transpose(x), x, tolerance=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_convolutions(seed):
+    rng = np.random.default_rng(seed)
+    rank, groups = int(rng.choice([1, 2, 2, 3])), int(rng.choice([1, 1, 2, 5]))
+    window, strides, dilations = (rng.integers(1, high, rank).tolist() for high in (4, 4, 3))
+    channels, filters = (int(size) for size in rng.choice([1, 1, 3, 16, 19], 2))
+    x = normal(rng, rng.integers(1, 4), *rng.integers(5, 10, rank), channels * groups)
+    convolve = with_gradients(lambda x, k: ops.conv(x, k, strides, ["valid", "same"][seed % 2], dilations))
+    agree(convolve, x, normal(rng, *window, channels, filters * groups), open_axes=[0, 1, rank + 1][seed % 3])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_pooling(seed):
+    rng = np.random.default_rng(seed)
+    window = rng.integers(1, 5, 2).tolist()
+    strides, padding = window if seed < 4 else rng.integers(1, 4, 2).tolist(), ["valid", "same"][seed % 2]
+    x = np.round(normal(rng, 2, *rng.integers(4, 10, 2), rng.choice([1, 3, 32])))  # Rounding makes ties.
+    pools = with_gradients(
+        lambda x: ops.max_pool(x, window, strides, padding) + ops.average_pool(x, window, strides, padding)
+    )
+    agree(pools, x, open_axes=seed % 2)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_reductions(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.choice(SIZES, rng.integers(1, 4)) if seed > 2 else [(40_000,), (4096, 24), (64, 70, 16)][seed]
+    axes = [axis for axis in range(len(shape)) if rng.random() < 0.6] or [0]
+    reduce = with_gradients(lambda x: ops.reduce_sum(x * x, axes) + ops.reduce_max(x, axes) - ops.reduce_mean(x, axes))
+    agree(
+        lambda x: [*reduce(x), ops.argmin(x, axes[0]), ops.reduce_any(x > 2, axes)],
+        normal(rng, *shape),
+        open_axes=seed % 2,
+    )
+
+
+LAYOUTS = {
+    "transpose": lambda x: ops.transpose(x) * 2,
+    "transpose_then_flatten": lambda x: ops.reshape(ops.transpose(x + 1, (1, 0, 2)), (-1,)) * ops.reshape(x, (-1,)),
+    "slices": lambda x: x[::-1, 1:, ::2] + x[:, :-1, ::2],
+    "pad": lambda x: ops.pad(x, [(1, 0), (0, 2), (3, 1)], 1.5),
+    "concatenate": lambda x: ops.concatenate([x, x[:, :, :1] * 2, x[:, :, :0]], -1),
+    "split": lambda x: sum(ops.tanh(part * i) for i, part in enumerate(ops.split(ops.concatenate([x] * 3, 1), 3, 1))),
+    "gather": lambda x: ops.gather(x, [[0, 0], [1, 0]], 1) + ops.gather(x, [0], 2)[:, :1, None],
+    "scatter": lambda x: ops.scatter(ops.transpose(x, (1, 0, 2)), [1, 1, 0], x[:, 0] * 3),
+    "softmax": lambda x: ops.softmax(x) + ops.log_softmax(x, 1),
+    "standardize": lambda x: ops.standardize(x, -1, 0.1)[0] + ops.standardize(x, (0, 1), 0.1)[0],
+    "attention": lambda x: ops.einsum("bqk,bkd->bqd", ops.softmax(ops.einsum("bqd,bkd->bqk", x, x) / 9), x),
+    "scan": lambda x: engine.scan(
+        lambda h, row: (ops.tanh(h * row), h + row), x[:, 0], ops.moveaxis(x, 1, 0), reverse=True
+    )[1],
+    "branch": lambda x: engine.cond(ops.reduce_sum(x) > 0, lambda: x @ ops.matrix_transpose(x) @ x, lambda: x),
+}
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 7), (2, 33, 48), (1, 2, 1), (0, 3, 4)], ids=str)
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_layouts(name, shape):
+    agree(with_gradients(LAYOUTS[name]), normal(np.random.default_rng(1), *shape), open_axes=shape[0] % 3)
+
+
+SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e-40, 1e-20, 88.0, -100.0, 1e10, 3e38, np.inf, -np.inf, np.nan]
+UNARY = "negative absolute sign floor ceil rint relu sqrt exp expm1 log log1p sin cos tanh sigmoid erf"
+BINARY = "add subtract multiply floor_divide mod maximum minimum equal not_equal less less_equal greater greater_equal"
+
+
+def same_values(names, *arrays, ulps=0):
+    graph = engine.trace(lambda *x: [getattr(ops, name)(*x) for name in names], *map(Spec.from_tensor, arrays)).graph
+    # The wider type makes NumPy an independent and nearly exact source.
+    wide = [array.astype("float64") if ulps else array for array in arrays]
+    for name, got in zip(names, native.prepare(graph)(arrays, 1)):
+        with np.errstate(all="ignore"):
+            wanted = getattr(ops, name)(*wide).numpy().astype(got.dtype)
+        if ulps and got.dtype.kind == "f":
+            info = np.finfo(got.dtype)
+            np.testing.assert_allclose(got, wanted, rtol=ulps * info.eps, atol=info.tiny, err_msg=name)
+        else:
+            np.testing.assert_array_equal(got, wanted, err_msg=name)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_functions_of_one_float_are_within_a_few_ulps(dtype):
+    rng = np.random.default_rng(0)
+    spread = rng.standard_normal(20_000) * 10.0 ** rng.integers(-6, 4, 20_000)
+    same_values(UNARY.split(), np.array([*SPECIAL, *spread], dtype), ulps=3)
+
+
+def test_functions_of_two_floats():
+    x, y = np.meshgrid(np.float32(SPECIAL), np.float32(SPECIAL))
+    same_values([*BINARY.split(), "divide"], x, y)
+    same_values(["power"], x, y, ulps=1)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint32", "int64"])
+def test_integers_never_trap(dtype):
+    info = np.iinfo(dtype)
+    x, y = np.meshgrid(*[np.array([info.min, info.max, 0, 1, 2, 7, 31, 64, -1 if info.min else 3], dtype)] * 2)
+    same_values([*BINARY.split(), "bitwise_and", "bitwise_xor", "left_shift", "right_shift"], x, y)
+    same_values(["negative", "absolute", "sign", "invert"], x)
+
+
+@pytest.mark.parametrize("source", ["float32", "int64", "uint8", "bool"])
+def test_casts(source):
+    with np.errstate(invalid="ignore"):
+        x = np.array([*SPECIAL, 300.7]).astype(source)
+    agree(lambda x: [ops.cast(x, to) for to in ("bool", "int8", "uint8", "int32", "int64", "float32", "float64")], x)
+
+
+def test_random_bits_equal_eager_ones():
+    def draw(key):
+        return [engine.random.normal((3, 37), key), engine.random.integers((50,), -3, 9, key)]
+
+    key = np.uint32([7, 2])
+    for got, wanted in zip(native.prepare(engine.trace(draw, Spec((2,), "uint32")).graph)([key], 1), draw(key)):
+        assert got.tobytes() == wanted.numpy().tobytes()
