@@ -13,6 +13,7 @@ import numpy as np
 if TYPE_CHECKING:
     from toolkit.engine.autodiff.tape import Tape
     from toolkit.engine.op import Op
+    from toolkit.engine.random import Keyed
     from toolkit.engine.tensor import Tensor
     from toolkit.engine.tracing.autograph import Requests
     from toolkit.engine.tracing.creation import Creations
@@ -41,7 +42,7 @@ class State(threading.local):
         self.tapes: tuple[Tape, ...] = ()
         self.scope: tuple[str, ...] = ()
         self.origin: Origin | None = None  # Set while ops are made on behalf of an earlier one.
-        self.random_storage: Storage | None = None  # Stands in for the global generator's state.
+        self.keyed: Keyed | None = None  # Stands in for every generator's state.
         self.journal: dict[Storage, Any] | None = None  # Old values, within `all_or_nothing`.
         # `quietly(ufunc, ...)` does without NumPy's warnings, at a tenth of the cost of entering `errstate`.
         self.quietly = contextvars.Context().run

@@ -58,12 +58,45 @@ def _key_array(seed: int) -> Array:
     return np.array([seed & 0xFFFFFFFF, seed >> 32 & 0xFFFFFFFF], np.uint32)
 
 
+class Keyed:
+    """Stand-ins for the generators' states, made as they are first used.
+
+    The global generator's is `seed`. Any other's follows from its own state, which stays as it is, and `place`.
+    """
+
+    __slots__ = ("_stand_ins", "place", "seed")
+
+    def __init__(self, seed: int, place: int) -> None:
+        self.seed, self.place = seed, place
+        self._stand_ins: dict[Storage, Storage] = {}
+
+    def stand_in(self, own: Storage) -> Storage:
+        if own not in self._stand_ins:
+            key = self.seed if own is _global_storage else derive(self.place, *own.array)
+            self._stand_ins[own] = Storage(_key_array(key))
+        return self._stand_ins[own]
+
+
+class _GeneratorState(Variable):
+    """A variable that `keyed` can replace for one thread, even under code that was compiled earlier."""
+
+    is_stream = True
+
+    @property
+    def storage(self) -> Storage:
+        return self._own if state.keyed is None else state.keyed.stand_in(self._own)
+
+    @storage.setter
+    def storage(self, value: Storage) -> None:
+        self._own = value
+
+
 class Generator:
     """A stream of keys. Its state is a variable, so traced functions draw afresh on each call."""
 
     def __init__(self, seed: int | None = None, name: str = "seed_generator") -> None:
-        self.state = Variable(_key_array(fresh_seed() if seed is None else int(seed)), trainable=False, name=name)
-        self.state.is_stream = True
+        key = _key_array(fresh_seed() if seed is None else int(seed))
+        self.state: Variable = _GeneratorState(key, trainable=False, name=name)
 
     def next(self) -> Tensor:
         with variable.write_lock:
@@ -72,24 +105,10 @@ class Generator:
         return key
 
 
-class _GlobalState(Variable):
-    """A variable that `keyed` can replace for one thread, even under code that was compiled earlier."""
-
-    is_stream = True
-
-    @property
-    def storage(self) -> Storage:
-        return state.random_storage or self._shared
-
-    @storage.setter
-    def storage(self, value: Storage) -> None:
-        self._shared = value
-
-
 _root = int.from_bytes(os.urandom(8))
 _seeds_drawn = itertools.count()
-global_generator = Generator(0)
-global_generator.state = _GlobalState(_key_array(derive(_root)), trainable=False, name="global_seed_generator")
+global_generator = Generator(derive(_root), "global_seed_generator")
+_global_storage = global_generator.state.storage
 
 
 def set_seed(seed: int) -> None:
@@ -105,8 +124,8 @@ def fresh_seed() -> int:
 
 
 def keyed(seed: int) -> AbstractContextManager[None]:
-    """Within the block, this thread's unseeded draws are a pure function of `seed`."""
-    return context.changed(random_storage=Storage(_key_array(seed)))
+    """Within the block, this thread's draws are a pure function of `seed`, and leave the generators as they were."""
+    return context.changed(keyed=Keyed(seed, seed))
 
 
 Seed = Generator | int | Tensor | Sequence[int] | None
