@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import operator
 import os
 from collections.abc import Callable
@@ -11,7 +12,7 @@ import numpy as np
 
 from toolkit.data.plan import AUTOTUNE
 from toolkit.engine import Operand, config
-from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.errors import InvalidArgumentError, NotFoundError
 
 
 def whole(name: str, value: Any, lowest: int | None = None) -> int:
@@ -54,3 +55,15 @@ def path(value: Any) -> str:
     if len(found := paths(value)) != 1:
         raise InvalidArgumentError(f"Expected one file name, but got {len(found)}.")
     return found[0]
+
+
+class NoFilesError(NotFoundError, InvalidArgumentError):
+    """TensorFlow raises the second of these for a pattern without a match, and Python programmers expect the first."""
+
+
+def matching_paths(patterns: Any, required: bool = True) -> list[str]:
+    """The sorted paths that match any of the patterns. A path that exists matches itself, brackets and all."""
+    matches = ([each] if os.path.exists(each) else glob.glob(each, recursive=True) for each in paths(patterns))
+    if not (found := sorted({path for some in matches for path in some})) and required:
+        raise NoFilesError(f"No files match {', '.join(map(repr, paths(patterns)))}.")
+    return found

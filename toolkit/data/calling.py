@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 from toolkit.data.elements import Element, from_value, to_tensors
-from toolkit.data.plan import Cancelled, Run, Stream, seed_source
+from toolkit.data.plan import Cancelled, Run, Stream
 from toolkit.engine import Operand, random
 from toolkit.engine.context import state
-from toolkit.engine.variable import Storage
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -29,45 +27,21 @@ def returned_element(result: Any) -> Element:
     return from_value(result)
 
 
-class _ElementRandomness(Storage):
-    """What `random.keyed` would install, worked out only if the function draws."""
-
-    __slots__ = ("caller", "index", "seeds_drawn")
-
-    def __init__(self, caller: Caller, index: int) -> None:
-        self.caller, self.index, self.seeds_drawn, self.lent = caller, index, 0, True
-
-    def __getattr__(self, name: str) -> Any:
-        if name != "array":
-            raise AttributeError(name)
-        with random.keyed(self.caller.seed + self.index):
-            self.array = random.global_generator.state.storage.array
-        return self.array
-
-    def __call__(self) -> int:
-        self.seeds_drawn += 1
-        return self.caller.seed + self.index + (self.seeds_drawn << 40)
-
-
 class Caller:
     """A user's function during one pass. Calling it with an element's index and the element gives `finish(result)`."""
 
     def __init__(
         self, stage: str, function: Callable[..., Any], finish: Callable[[Any], Any], stream: Stream, run: Run
     ) -> None:
-        self._stage, self._function, self._finish, self._stream, self._run = stage, function, finish, stream, run
-
-    @cached_property
-    def seed(self) -> int:
-        return self._run.seed(self._stream)
+        self._stage, self._function, self._finish, self._workers = stage, function, finish, run.workers
+        # A layer with a seed of its own draws the same numbers whatever the stage's seed, which may be arbitrary.
+        self._seed, self._place = run.seed(stream), random.derive(*run.key(stream)[1:])
 
     def __call__(self, index: int, element: Element) -> Any:
-        if self._run.workers.cancelled:
+        if self._workers.cancelled:
             raise Cancelled
-        thread = state.__dict__
-        outer = thread["recorder"], thread["random_storage"], seed_source.draw
-        thread["recorder"] = None
-        thread["random_storage"] = seed_source.draw = _ElementRandomness(self, index)
+        outer = state.recorder, state.keyed  # `context.changed` would double the cost of an element.
+        state.recorder, state.keyed = None, random.Keyed(self._seed + index, self._place + index)
         try:
             return self._finish(call_on(self._function, to_tensors(element)))
         except Exception as error:
@@ -77,4 +51,4 @@ class Caller:
             error.add_note(place)
             raise
         finally:
-            thread["recorder"], thread["random_storage"], seed_source.draw = outer
+            state.recorder, state.keyed = outer

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import builtins
 import functools
-import glob
-import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -15,14 +13,15 @@ from typing import Any
 from toolkit.data import arguments, elements
 from toolkit.data.arguments import whole
 from toolkit.data.calling import returned_element
-from toolkit.data.deferred import deferrable, symbols_in
+from toolkit.data.deferred import deferrable, initialize, symbols_in
 from toolkit.data.iterator import ArrayIterator, Iterator, NumpyIterator, restore_streams
 from toolkit.data.options import Options
 from toolkit.data.plan import AUTOTUNE, INFINITE, UNKNOWN, Stage, Stream, streams
 from toolkit.data.stages import batching, caching, combining, control, mapping, selection, sources
 from toolkit.data.stages.mapping import plan_of
 from toolkit.engine import Spec, Tensor, as_dtype, dtypes, executing_eagerly, init_scope, nest, ops
-from toolkit.engine.errors import InvalidArgumentError, NotFoundError
+from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.tracing import iteration
 
 Function = Callable[..., Any]
 Name = str | None  # TensorFlow names each stage for its profiler. The names are accepted and unused.
@@ -120,13 +119,8 @@ class Dataset(elements.Opaque):
     @deferrable
     def list_files(file_pattern: Any, shuffle: bool | None = None, seed: Any = None, name: Name = None) -> Dataset:
         """The paths that match one pattern or several: shuffled, or else sorted."""
-        patterns = arguments.paths(file_pattern)
-        found = {
-            path for each in patterns for path in glob.glob(each, recursive=True) or filter(os.path.exists, [each])
-        }
-        if not found:
-            raise _NoFilesError(f"No files match {', '.join(map(repr, patterns))}.")
-        files = Dataset.from_tensor_slices(sorted(found))
+        found = arguments.matching_paths(file_pattern)
+        files = Dataset.from_tensor_slices(found)
         return files.shuffle(len(found), seed) if shuffle is None or shuffle else files
 
     @staticmethod
@@ -390,12 +384,14 @@ class Dataset(elements.Opaque):
     def __iter__(self) -> Any:
         if executing_eagerly():
             return Iterator(self)
-        from toolkit.data import in_graphs
-        from toolkit.engine.tracing import iteration
+        return iteration.iterate(self._traced_source())
 
+    def _traced_source(self) -> Dataset | Iterator:
+        if not symbols_in(self._plan):
+            return self
         iterator = self.make_initializable_iterator()
-        in_graphs.initialize(iterator)
-        return iteration.iterate(iterator)
+        initialize(iterator)
+        return iterator
 
     def as_numpy_iterator(self) -> NumpyIterator:
         """A pass that yields NumPy arrays."""
@@ -418,9 +414,7 @@ class Dataset(elements.Opaque):
     def reduce(self, initial_state: Any, reduce_func: Callable[[Any, Any], Any], name: Name = None) -> Any:
         """The last state of `state = reduce_func(state, element)`."""
         if not executing_eagerly():
-            from toolkit.engine.tracing import iteration
-
-            return iteration.fold(iter(self), reduce_func, initial_state)
+            return iteration.fold(self._traced_source(), reduce_func, initial_state)
         result = elements.to_tensors(elements.from_value(initial_state))
         for element in self:
             result = elements.to_tensors(returned_element(reduce_func(result, element)))
@@ -440,7 +434,3 @@ class Dataset(elements.Opaque):
     def set_state(self, state: dict[str, list[int]]) -> None:
         """Restores what `get_state` returned for the same pipeline."""
         restore_streams(streams(self._plan), state["seeds"], state["passes"])
-
-
-class _NoFilesError(NotFoundError, InvalidArgumentError):
-    """TensorFlow raises the second of these, and Python programmers expect the first."""

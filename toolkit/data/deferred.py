@@ -13,12 +13,15 @@ from toolkit.data.elements import Element, common_spec
 from toolkit.data.inference import NotYetKnown
 from toolkit.data.options import Options
 from toolkit.data.plan import UNKNOWN, Run, Stage, rewrite, walk
-from toolkit.engine import EagerTensor, Operand, Symbol, Tensor, init_scope, nest, ops
+from toolkit.engine import EagerTensor, Operand, Spec, Symbol, Tensor, dtypes, init_scope, nest, ops
 from toolkit.engine.context import state
+from toolkit.engine.dispatch import apply_all
+from toolkit.engine.op import CALLS_PYTHON, Effects, HostOnly, Op
 from toolkit.engine.tensor import Array
 
 if TYPE_CHECKING:
     from toolkit.data.dataset import Dataset
+    from toolkit.data.iterator import ArrayIterator
 
 P = ParamSpec("P")
 
@@ -58,6 +61,31 @@ def symbols_in(plan: Stage) -> list[Symbol]:
 
 def bind(plan: Stage, values: Mapping[Symbol, Array]) -> Stage:
     return rewrite(plan, lambda stage: stage.bound(values) if isinstance(stage, Deferred) else None)
+
+
+@dataclass(frozen=True, eq=False)
+class InitializeIterator(HostOnly, Op):
+    iterator: ArrayIterator
+    symbols: Sequence[Symbol]
+
+    @property
+    def effects(self) -> Effects:
+        return CALLS_PYTHON
+
+    def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
+        return (Spec((), dtypes.bool_),)
+
+    def forward_all(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        # A compiled segment may reuse its buffers while the iterator lives on.
+        values = {symbol: array.copy() for symbol, array in zip(self.symbols, inputs)}
+        self.iterator._begin(bind(self.iterator._dataset._plan, values))
+        return (np.array(True),)
+
+
+def initialize(iterator: ArrayIterator) -> Tensor:
+    """Starts a new pass, with the values that the dataset's symbols have when this op runs."""
+    symbols = symbols_in(iterator._dataset._plan)
+    return apply_all(InitializeIterator(iterator, symbols), symbols)[0]
 
 
 def _real_if_constant(leaf: Any) -> Any:

@@ -6,6 +6,7 @@ they are.
 
 from __future__ import annotations
 
+import unicodedata
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -26,6 +27,25 @@ class Opaque:
         raise NotImplementedError
 
 
+def folded(name: str) -> str:
+    """A column's name without the differences of case, spacing and Unicode form that a header picks up."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").replace("-", " ").split())
+
+
+class Columns(OrderedDict[str, Any]):
+    """The columns of a table, which may be looked up whatever the case and spacing of their header."""
+
+    def __missing__(self, key: str) -> Any:
+        matches = [name for name in self if isinstance(key, str) and folded(name) == folded(key)]
+        if len(matches) != 1:
+            raise KeyError(key)
+        return self[matches[0]]
+
+
+def mapping_like(model: Any, items: dict[Any, Any]) -> dict[Any, Any]:
+    return type(model)(items) if type(model) in (OrderedDict, Columns) else items  # type: ignore[no-any-return]
+
+
 def map_leaves(function: Callable[[Any], Any], element: Element) -> Any:
     """`nest.map_structure` for one element, at a fraction of the cost."""
     kind = type(element)
@@ -34,8 +54,7 @@ def map_leaves(function: Callable[[Any], Any], element: Element) -> Any:
     if kind is tuple:
         return tuple([map_leaves(function, part) for part in element])
     if isinstance(element, Mapping):
-        container = OrderedDict if kind is OrderedDict else dict
-        return container({key: map_leaves(function, part) for key, part in element.items()})
+        return mapping_like(element, {key: map_leaves(function, part) for key, part in element.items()})
     if isinstance(element, tuple) and hasattr(element, "_fields"):
         return kind(*[map_leaves(function, part) for part in element])
     return function(element)

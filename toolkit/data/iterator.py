@@ -7,13 +7,14 @@ import threading
 from collections.abc import Iterator as PlainIterator
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from toolkit.data import elements
+from toolkit.data import deferred, elements
 from toolkit.data.elements import Element
 from toolkit.data.optimizer import optimize
 from toolkit.data.plan import Run, Stage, Stream, streams
 from toolkit.engine import Tensor, context, init_scope, ops
 from toolkit.engine.context import state
 from toolkit.engine.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
+from toolkit.engine.tracing import iteration
 
 if TYPE_CHECKING:
     from toolkit.data.dataset import Dataset
@@ -140,15 +141,11 @@ class Iterator(ArrayIterator):
     def __iter__(self) -> Any:
         if context.executing_eagerly():
             return self
-        from toolkit.engine.tracing import iteration
-
         return iteration.iterate(self)
 
     def __next__(self) -> Any:
         if state.recorder is None:
             return ArrayIterator.__next__(self)
-        from toolkit.engine.tracing import iteration
-
         return iteration.next_element(self)
 
     def get_next(self, name: str | None = None) -> Any:
@@ -161,9 +158,7 @@ class Iterator(ArrayIterator):
     def get_next_as_optional(self) -> Optional:
         """The next element, or an empty Optional past the end."""
         if state.recorder is not None:
-            from toolkit.data import in_graphs
-
-            return Optional(*in_graphs.next_or_blank(self))
+            return Optional(*iter(self).advance(required=False))
         try:
             return Optional(True, next(self))
         except StopIteration:
@@ -176,9 +171,7 @@ class Iterator(ArrayIterator):
     @property
     def initializer(self) -> Tensor:
         """Starts a new pass when it runs, with the values that the dataset's placeholders then have."""
-        from toolkit.data import in_graphs
-
-        return in_graphs.initialize(self)
+        return deferred.initialize(self)
 
 
 class Optional:

@@ -42,3 +42,10 @@ def optimize(plan: Stage, options: Options) -> Stage:
     if options.experimental_optimization.enables("gather_batches"):
         plan = rewrite(plan, gather_batches)
     return plan
+
+
+def is_gathered(plan: Stage) -> bool:
+    """Whether each batch is a single gather from memory, which costs less than handing it over from a thread."""
+    while isinstance(plan, (Repeat, Take, Skip, Shard)):
+        plan = plan.source
+    return gather_batches(plan) is not None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,25 +10,25 @@ from typing import Any, Protocol
 
 from toolkit.data.elements import Element
 from toolkit.engine import random
+from toolkit.engine.context import state
 
 INFINITE = -1
 UNKNOWN = -2
 AUTOTUNE = -1
 
 
-class _SeedSource(threading.local):
-    # Set while a user's function runs, so that the datasets it builds take their seeds from its element.
-    draw: Callable[[], int] | None = None
-
-
-seed_source = _SeedSource()
+def _unseeded() -> int:
+    """A dataset that is built inside a pipeline's function takes its seeds from the element, not from the process."""
+    if state.keyed is None:
+        return random.fresh_seed()
+    return random.derive(*random.global_generator.next().peek())
 
 
 class Stream:
     """The randomness of one stage: a seed, and how many passes have begun. Derived datasets share it."""
 
     def __init__(self, seed: int | None = None) -> None:
-        self.seed = (seed_source.draw or random.fresh_seed)() if seed is None else int(seed)
+        self.seed = _unseeded() if seed is None else int(seed)
         self.passes = 0
 
 

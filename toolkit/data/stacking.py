@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from toolkit.data.elements import Element
+from toolkit.data.elements import Element, mapping_like
 from toolkit.engine import TensorShape, as_dtype, nest, ops
 from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.tensor import Array
@@ -23,8 +22,7 @@ def combine(rows: Sequence[Element], join: Callable[[Sequence[Any]], Any]) -> El
             return type(first)(*parts) if hasattr(first, "_fields") else tuple(parts)
     elif isinstance(first, dict):
         if all(isinstance(row, dict) and row.keys() == first.keys() for row in rows):
-            container = OrderedDict if type(first) is OrderedDict else dict
-            return container({key: combine([row[key] for row in rows], join) for key in first})
+            return mapping_like(first, {key: combine([row[key] for row in rows], join) for key in first})
     elif len(set(map(type, rows))) == 1:
         return join(rows)
     outlines = dict.fromkeys(nest.describe(nest.take_apart(row, False)[1]) + f" ({type(row).__name__})" for row in rows)

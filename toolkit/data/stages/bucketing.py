@@ -38,7 +38,7 @@ class Buckets:
         bucket = bisect.bisect_right(self.boundaries, length)
         if self.pad_to_boundary and bucket == len(self.boundaries):
             raise InvalidArgumentError(
-                f"With `pad_to_bucket_boundary`, lengths must be below the last of {self.boundaries}, but one is {length}."
+                f"With `pad_to_bucket_boundary`, lengths must be below {self.boundaries[-1]}, but one is {length}."
             )
         return bucket
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -47,10 +46,6 @@ class FileCache(Stage):
     def elements(self, run: Run) -> Iterator[Element]:
         from toolkit.data.formats import element_file
 
-        if os.path.exists(self.path):
-            yield from element_file.read(self.path)
-            return
-        with element_file.writing(self.path) as write:
-            for element in self.source.open(_first_pass(run)):
-                write(element)
-                yield element
+        if self.path.exists():
+            return element_file.read(self.path)
+        return element_file.written(self.path, self.source.open(_first_pass(run)))

@@ -12,7 +12,7 @@ import numpy as np
 from toolkit.data import elements
 from toolkit.data.calling import name_of
 from toolkit.data.elements import Element, map_leaves
-from toolkit.data.inference import sampled_spec
+from toolkit.data.inference import sampled_spec, shared_spec
 from toolkit.data.plan import INFINITE, UNKNOWN, Cancelled, Run, Stage
 from toolkit.engine import DType, Operand, Spec, nest, ops
 from toolkit.engine.errors import InvalidArgumentError
@@ -83,7 +83,7 @@ class Tensors(Stage):
         return "Tensor"
 
     def infer_spec(self) -> Any:
-        return elements.spec_of(self.items[0])
+        return shared_spec(self.items)
 
     def cardinality(self) -> int:
         return len(self.items)

@@ -1,0 +1,69 @@
+"""`tf.data.experimental`. The functions that return a transformation are for `Dataset.apply`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from toolkit.data import arguments
+from toolkit.data.dataset import Dataset
+from toolkit.data.formats.csv_reading import CsvDataset, make_csv_dataset
+from toolkit.data.iterator import Optional
+from toolkit.data.options import AutoShardPolicy, OptimizationOptions
+from toolkit.data.plan import AUTOTUNE
+from toolkit.data.plan import INFINITE as INFINITE_CARDINALITY
+from toolkit.data.plan import UNKNOWN as UNKNOWN_CARDINALITY
+from toolkit.data.stages.control import AssertNext
+from toolkit.data.stages.selection import AssertCardinality
+
+__all__ = [
+    "AUTOTUNE",
+    "INFINITE_CARDINALITY",
+    "UNKNOWN_CARDINALITY",
+    "AutoShardPolicy",
+    "Counter",
+    "CsvDataset",
+    "OptimizationOptions",
+    "Optional",
+    "assert_cardinality",
+    "assert_next",
+    "bucket_by_sequence_length",
+    "cardinality",
+    "choose_from_datasets",
+    "group_by_window",
+    "ignore_errors",
+    "make_csv_dataset",
+    "sample_from_datasets",
+    "scan",
+    "take_while",
+    "unbatch",
+]
+
+Transformation = Callable[[Dataset], Dataset]
+
+
+def assert_next(transformations: Sequence[str]) -> Transformation:
+    """Makes iteration fail unless, once no-ops are removed, the stages that follow have these names."""
+    return lambda dataset: dataset._then(AssertNext, tuple(transformations))
+
+
+def assert_cardinality(expected_cardinality: Any) -> Transformation:
+    """Declares the number of elements, which iteration then checks."""
+    count = arguments.whole("expected_cardinality", expected_cardinality, UNKNOWN_CARDINALITY)
+    return lambda dataset: dataset._then(AssertCardinality, count)
+
+
+def _for_apply(method: Callable[..., Dataset]) -> Callable[..., Transformation]:
+    return lambda *args, **kwargs: lambda dataset: method(dataset, *args, **kwargs)
+
+
+Counter = Dataset.counter
+cardinality = Dataset.cardinality
+choose_from_datasets = Dataset.choose_from_datasets
+sample_from_datasets = Dataset.sample_from_datasets
+bucket_by_sequence_length = _for_apply(Dataset.bucket_by_sequence_length)
+group_by_window = _for_apply(Dataset.group_by_window)
+ignore_errors = _for_apply(Dataset.ignore_errors)
+scan = _for_apply(Dataset.scan)
+take_while = _for_apply(Dataset.take_while)
+unbatch = _for_apply(Dataset.unbatch)

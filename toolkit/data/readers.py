@@ -1,0 +1,128 @@
+"""Datasets of the lines or records of files."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from toolkit.data import arguments, elements
+from toolkit.data.dataset import Dataset
+from toolkit.data.elements import Element
+from toolkit.data.formats import streams, tfrecord
+from toolkit.data.plan import UNKNOWN, Run, Stage
+from toolkit.engine import Operand, Spec, dtypes
+from toolkit.engine.errors import DataLossError, OpError
+
+Reader = Callable[[str], Iterator[bytes]]
+
+
+@dataclass(frozen=True, eq=False)
+class FileRecords(Stage):
+    """The records of each file that the input names, in turn."""
+
+    read: Reader
+
+    def infer_spec(self) -> Any:
+        return Spec((), dtypes.string)
+
+    def cardinality(self) -> int:
+        return UNKNOWN
+
+    def elements(self, run: Run) -> Iterator[Element]:
+        for names in self.source.open(run):
+            for path in arguments.paths(names):
+                try:
+                    yield from map(elements.text, self.read(path))
+                except OpError as error:
+                    if run.on_error is None:
+                        raise
+                    run.on_error(error)
+
+
+class _FileDataset(Dataset):
+    def __init__(self, filenames: Any, read: Reader, parallel_reads: Any) -> None:
+        if not isinstance(filenames, Dataset):
+            names = filenames if isinstance(filenames, Operand) else arguments.paths(filenames)
+            filenames = Dataset.from_tensors(names)
+        if arguments.thread_count(parallel_reads) == 1:
+            records = filenames._then(FileRecords, read)
+        else:
+            each = filenames.flat_map(lambda names: Dataset.from_tensor_slices(arguments.paths(names)))
+            records = each.interleave(lambda name: _FileDataset(name, read, None), parallel_reads)
+        super().__init__(records._plan, records._options)
+
+
+def _lines(path: str, compression: str) -> Iterator[bytes]:
+    for line in streams.read_lines(path, compression):
+        yield line.rstrip("\r\n").encode(errors="surrogateescape")
+
+
+class TextLineDataset(_FileDataset):
+    """The lines of text files, without their endings. A byte-order mark is dropped, and UTF-16 becomes UTF-8."""
+
+    def __init__(
+        self,
+        filenames: Any,
+        compression_type: Any = None,
+        buffer_size: int | None = None,
+        num_parallel_reads: Any = None,
+        name: str | None = None,
+    ) -> None:
+        read = functools.partial(_lines, compression=streams.compression_name(compression_type))
+        super().__init__(filenames, read, num_parallel_reads)
+
+
+class TFRecordDataset(_FileDataset):
+    """The records of TFRecord files. With `num_parallel_reads`, that many files take turns."""
+
+    def __init__(
+        self,
+        filenames: Any,
+        compression_type: Any = None,
+        buffer_size: int | None = None,
+        num_parallel_reads: Any = None,
+        name: str | None = None,
+    ) -> None:
+        read = functools.partial(tfrecord.read, compression=streams.compression_name(compression_type))
+        super().__init__(filenames, read, num_parallel_reads)
+
+
+def _fixed_records(path: str, size: int, header: int, footer: int, compression: str) -> Iterator[bytes]:
+    offset = header
+    with streams.open_bytes(path, compression) as file:
+        try:
+            complete = len(file.read(header)) == header
+            ahead = file.read(footer)
+            while len(ahead := ahead + file.read(size)) == size + footer:
+                yield ahead[:size]
+                ahead, offset = ahead[size:], offset + size
+        except streams.DAMAGE as error:
+            raise DataLossError(f"{path}: the record at offset {offset} is truncated or corrupt: {error}.") from error
+    if not complete or len(ahead) != footer:
+        raise DataLossError(f"{path}: the record at offset {offset} is truncated, if records have {size} bytes.")
+
+
+class FixedLengthRecordDataset(_FileDataset):
+    """Records of `record_bytes` each, between a header and a footer that are skipped."""
+
+    def __init__(
+        self,
+        filenames: Any,
+        record_bytes: int,
+        header_bytes: int | None = None,
+        footer_bytes: int | None = None,
+        buffer_size: int | None = None,
+        compression_type: Any = None,
+        num_parallel_reads: Any = None,
+        name: str | None = None,
+    ) -> None:
+        read = functools.partial(
+            _fixed_records,
+            size=arguments.whole("record_bytes", record_bytes, 1),
+            header=arguments.whole("header_bytes", header_bytes or 0, 0),
+            footer=arguments.whole("footer_bytes", footer_bytes or 0, 0),
+            compression=streams.compression_name(compression_type),
+        )
+        super().__init__(filenames, read, num_parallel_reads)

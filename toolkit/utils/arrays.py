@@ -1,0 +1,83 @@
+"""Preparing arrays: one-hot labels, unit norms and padding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import Operand, dtypes, ops
+from toolkit.engine.tensor import Array
+
+
+def to_categorical(x: Any, num_classes: int | None = None) -> Any:
+    """One-hot rows for class numbers: a float64 array, or for a tensor, a float32 tensor.
+
+    >>> to_categorical([1, 0]).tolist()
+    [[0.0, 1.0], [1.0, 0.0]]
+    """
+    if isinstance(x, Operand):
+        classes = num_classes or int(ops.reduce_max(x)) + 1
+        ops.check_indices(ops.convert(x), classes, "Label")
+        return ops.one_hot(ops.cast(x, dtypes.int64), classes)
+    labels = np.asarray(x)
+    try:
+        labels = labels.astype(np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"Labels must be class numbers, but these are like {labels.flat[0]!r}. Look them up."
+        ) from None
+    if labels.ndim > 1 and labels.shape[-1] == 1:
+        labels = labels[..., 0]
+    limit = num_classes or np.inf
+    if (wrong := labels[~((labels >= 0) & (labels < limit) & (labels == np.floor(labels)))]).size:
+        raise ValueError(f"Label {wrong[0]:g} is not a whole number in the range [0, {limit}).")
+    rows = np.zeros((*labels.shape, num_classes or int(labels.max(initial=-1)) + 1))
+    np.put_along_axis(rows, labels.astype(np.intp)[..., None], 1, axis=-1)
+    return rows
+
+
+def normalize(x: Any, axis: int = -1, order: int = 2) -> Any:
+    """`x` divided by its norm along an axis. Zeros stay zeros. An array gives an array, of rank 2 at least."""
+    if not isinstance(order, int) or order < 1:
+        raise ValueError(f"`order` must be a whole number of at least 1, but is {order!r}.")
+    if isinstance(x, Operand):
+        values = ops.as_float(x)
+        return values / ops.maximum(ops.reduce_sum(abs(values) ** order, axis, keepdims=True) ** (1 / order), 1e-7)
+    norms = np.linalg.norm(x, order, axis, keepdims=True)
+    return np.atleast_2d(np.asarray(x) / np.where(norms == 0, 1, norms))
+
+
+def pad_sequences(
+    sequences: Sequence[Any],
+    maxlen: int | None = None,
+    dtype: Any = "int32",
+    padding: str = "pre",
+    truncating: str = "pre",
+    value: Any = 0.0,
+) -> Array:
+    """The sequences as one array, each padded or cut to `maxlen` at its start ("pre") or its end ("post").
+
+    >>> pad_sequences([[1], [2, 3]]).tolist()
+    [[0, 1], [2, 3]]
+    """
+    for name, side in (("padding", padding), ("truncating", truncating)):
+        if side not in ("pre", "post"):
+            raise ValueError(f'`{name}` must be "pre" or "post", but is {side!r}.')
+    stored = np.dtype(dtype)
+    if isinstance(value, str) and stored.kind not in "OSU":
+        raise ValueError(f"Cannot pad {stored} with the text {value!r}. Pass `dtype=object`.")
+    # A text type without a length would keep one character of each word.
+    rows = [np.asarray(sequence, stored if stored.itemsize else object) for sequence in sequences]
+    if scalars := [row for row in rows if not row.ndim]:
+        raise ValueError(f"`sequences` must hold sequences, but one item is {scalars[0].item()!r}.")
+    if len(shapes := {row.shape[1:] for row in rows if len(row)} or {()}) > 1:
+        raise ValueError(f"The steps of all sequences must have one shape, but have {sorted(shapes)}.")
+    length = max(map(len, rows), default=0) if maxlen is None else maxlen
+    padded = np.full((len(rows), length, *shapes.pop()), value, stored if stored.itemsize else object)
+    for target, row in zip(padded, rows):
+        if count := min(len(row), length):
+            kept = row[-count:] if truncating == "pre" else row[:count]
+            target[slice(-count, None) if padding == "pre" else slice(count)] = kept
+    return padded.astype(stored, copy=False)

@@ -1,0 +1,251 @@
+"""Datasets of the files in a folder, with a subfolder for each class."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolkit.data import AUTOTUNE, Dataset, arguments
+from toolkit.data.elements import Element
+from toolkit.data.formats import images, streams
+from toolkit.data.plan import Stream
+from toolkit.data.stages.mapping import Map
+from toolkit.engine import Spec, Tensor, dtypes, ops, random
+from toolkit.engine.errors import InvalidArgumentError, NotFoundError
+from toolkit.engine.tensor import Array
+from toolkit.utils.images import CHANNELS, channels_come_first, one_of
+
+_IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".jfif", ".png", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
+_IMAGE_STARTS = (b"BM", b"GIF8", b"\xff\xd8\xff", b"\x89PNG", b"P", b"II", b"MM", b"RIFF")
+_INTERPOLATIONS = ("bilinear", "nearest", "bicubic", "lanczos3", "lanczos5")
+
+
+class FileDataset(Dataset):
+    """A dataset that knows which files it reads, and the names of their classes."""
+
+    file_paths: list[str]
+    class_names: list[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class _Load(Map):
+    """A map whose results are known beforehand, so that `element_spec` need not open a file."""
+
+    loaded: Any = None
+
+    def infer_spec(self) -> Any:
+        return (self.loaded, self.source.spec[1]) if isinstance(self.source.spec, tuple) else self.loaded
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def _is_image(path: str) -> bool:
+    if not path.lower().endswith(_IMAGE_SUFFIXES):
+        return False
+    with open(path, "rb") as file:
+        return file.read(4).startswith(_IMAGE_STARTS)
+
+
+def _files_under(folder: Path, follow_links: bool) -> Iterator[str]:
+    for root, subfolders, names in os.walk(folder, followlinks=follow_links):
+        here = Path(root).resolve()
+        # A link to a folder above would never end.
+        subfolders[:] = sorted(
+            n for n in subfolders if not (_is_clutter(n) or here.is_relative_to((here / n).resolve()))
+        )
+        yield from (os.path.join(root, name) for name in sorted(names))
+
+
+@dataclass(frozen=True)
+class _Request:
+    directory: Path
+    labels: Any
+    label_mode: str | None
+    class_names: Sequence[str] | None
+    batch_size: int | None
+    shuffle: bool
+    seed: int | None
+    validation_split: float | None
+    subset: str | None
+    follow_links: bool
+    verbose: bool
+
+    def __post_init__(self) -> None:
+        if not self.directory.is_dir():
+            raise NotFoundError(f"The folder {str(self.directory)!r} does not exist.")
+        one_of("label_mode", self.label_mode, ("int", "categorical", "binary", None))
+        one_of("subset", self.subset, ("training", "validation", "both", None))
+        if isinstance(self.labels, str):
+            one_of("labels", self.labels, ("inferred",))
+        elif self.class_names is not None:
+            raise ValueError('`class_names` names subfolders, so it needs `labels="inferred"`.')
+        if bool(self.validation_split) != bool(self.subset) or not 0 <= (self.validation_split or 0) < 1:
+            raise ValueError("Give both a `subset` and a `validation_split` between 0 and 1, or neither.")
+        if self.subset in ("training", "validation") and self.shuffle and self.seed is None:
+            raise ValueError('Without a `seed`, the subsets of two calls would overlap. Give one, or `subset="both"`.')
+
+    def _classes(self) -> list[str]:
+        found = sorted(path.name for path in self.directory.iterdir() if path.is_dir() and not _is_clutter(path.name))
+        if self.class_names is not None and not set(self.class_names) <= set(found):
+            raise ValueError(f"`class_names` is {list(self.class_names)}, but the subfolders are {found}.")
+        return found if self.class_names is None else list(self.class_names)
+
+    def index(self, kind: str, accepts: Callable[[str], bool]) -> tuple[list[str], Array | None, list[str] | None]:
+        """The files in order, their labels, and the names of the classes."""
+        inferred = isinstance(self.labels, str) and self.label_mode is not None
+        classes = self._classes() if inferred or self.class_names is not None else None
+        folders = [self.directory] if classes is None else [self.directory / name for name in classes]
+        strays = [] if classes is None else sorted(str(path) for path in self.directory.iterdir() if not path.is_dir())
+        paths, numbers = [], []
+        for number, folder in enumerate(folders):
+            for path in _files_under(folder, self.follow_links):
+                if os.path.isfile(path) and not _is_clutter(os.path.basename(path)) and accepts(path):
+                    paths.append(path)
+                    numbers.append(number)
+                else:
+                    strays.append(path)
+        if not paths:
+            advice = " Each class needs a subfolder; for files without classes, pass `labels=None`." if inferred else ""
+            raise ValueError(f"There are no {kind} files in {str(self.directory)!r}.{advice}")
+        if strays:
+            shown = ", ".join(repr(os.path.relpath(path, self.directory)) for path in strays[:5])
+            warnings.warn(
+                f"Skipped {len(strays)} stray file{'s' * (len(strays) > 1)} in {str(self.directory)!r}, hidden, not "
+                f"{kind} or outside a class's folder: {shown}{', ...' * (len(strays) > 5)}",
+                stacklevel=4,
+            )
+        if self.labels is None or self.label_mode is None:
+            return paths, None, None
+        if not inferred and len(self.labels) != len(paths):
+            raise ValueError(f"There are {len(self.labels)} labels for {len(paths)} {kind} files.")
+        return paths, ops.to_array(numbers if inferred else self.labels), classes
+
+    def _encoded(self, labels: Array, count: int) -> Array:
+        if self.label_mode == "binary":
+            if count != 2:
+                raise ValueError(f'`label_mode="binary"` needs two classes, but there are {count}.')
+            return labels.astype(np.float32)[:, None]
+        return ops.one_hot(labels, count).peek() if self.label_mode == "categorical" else labels
+
+    def _say(self, message: str) -> None:
+        if self.verbose:
+            print(message)
+
+    def datasets(self, kind: str, accepts: Callable[[str], bool], load: Callable[[str], Any], spec: Spec) -> Any:
+        paths, labels, classes = self.index(kind, accepts)
+        if labels is None:
+            self._say(f"Found {len(paths)} files.")
+        else:
+            count = len(classes) if classes is not None else int(labels.max()) + 1
+            self._say(f"Found {len(paths)} files belonging to {count} classes.")
+            labels = self._encoded(labels, count)
+        seed = random.fresh_seed() if self.seed is None else self.seed
+        order = random.permutation(len(paths), seed) if self.shuffle else np.arange(len(paths))
+
+        def load_one(path: Tensor, label: Tensor | None = None) -> Element:
+            loaded = load(arguments.path(path))
+            return loaded if label is None else (loaded, label)
+
+        def part(purpose: str, rows: Array, reshuffle: bool) -> FileDataset:
+            if not len(rows):
+                raise ValueError(f"With `validation_split={self.validation_split}`, no file is left for {purpose}.")
+            if self.subset:
+                self._say(f"Using {len(rows)} files for {purpose}.")
+            chosen = [paths[row] for row in rows]
+            files = Dataset.from_tensor_slices(chosen if labels is None else (chosen, labels[rows]))
+            loaded = (files.shuffle(len(rows), seed) if reshuffle else files)._then(
+                _Load, load_one, Stream(0), AUTOTUNE, spec
+            )
+            batched = loaded if self.batch_size is None else loaded.batch(self.batch_size)
+            dataset = FileDataset(batched.prefetch(AUTOTUNE)._plan)
+            dataset.file_paths, dataset.class_names = chosen, classes
+            return dataset
+
+        cut = len(paths) - int((self.validation_split or 0) * len(paths))
+        if self.subset == "both":
+            return [part("training", order[:cut], self.shuffle), part("validation", order[cut:], False)]
+        if self.subset == "validation":
+            return part("validation", order[cut:], self.shuffle)
+        return part("training", order[:cut], self.shuffle)
+
+
+def image_dataset_from_directory(
+    directory: str | os.PathLike[str],
+    labels: Any = "inferred",
+    label_mode: str | None = "int",
+    class_names: Sequence[str] | None = None,
+    color_mode: str = "rgb",
+    batch_size: int | None = 32,
+    image_size: Any = (256, 256),
+    shuffle: bool = True,
+    seed: int | None = None,
+    validation_split: float | None = None,
+    subset: str | None = None,
+    interpolation: str = "bilinear",
+    follow_links: bool = False,
+    crop_to_aspect_ratio: bool = False,
+    pad_to_aspect_ratio: bool = False,
+    data_format: str | None = None,
+    format: str = "tf",
+    verbose: bool = True,
+) -> Any:
+    """Batches of float32 images, from 0 to 255, and their labels. `subset="both"` gives a list of two datasets."""
+    from toolkit.ops.image import resize
+
+    one_of("format", format, ("tf",))
+    one_of("interpolation", interpolation, _INTERPOLATIONS)
+    channels, first = CHANNELS[one_of("color_mode", color_mode, CHANNELS)], channels_come_first(data_format)
+    sides = [image_size] * 2 if isinstance(image_size, int) else list(image_size)
+    if len(size := tuple(arguments.whole("image_size", side, 1) for side in sides)) != 2:
+        raise ValueError(f"`image_size` must be a height and a width, but is {image_size}.")
+    if crop_to_aspect_ratio and pad_to_aspect_ratio:
+        raise ValueError("Choose either `crop_to_aspect_ratio` or `pad_to_aspect_ratio`.")
+
+    def load(path: str) -> Tensor:
+        try:
+            image = ops.from_array(images.decode(Path(path).read_bytes(), channels).astype(np.float32))
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(f"{path}: {error}") from error
+        if image.shape[:2] != size:
+            fitting = {"crop_to_aspect_ratio": crop_to_aspect_ratio, "pad_to_aspect_ratio": pad_to_aspect_ratio}
+            image = resize(image, size, interpolation, data_format="channels_last", **fitting)
+        return ops.transpose(image, (2, 0, 1)) if first else image
+
+    splitting = shuffle, seed, validation_split, subset
+    request = _Request(Path(directory), labels, label_mode, class_names, batch_size, *splitting, follow_links, verbose)
+    return request.datasets("image", _is_image, load, Spec((channels, *size) if first else (*size, channels)))
+
+
+def text_dataset_from_directory(
+    directory: str | os.PathLike[str],
+    labels: Any = "inferred",
+    label_mode: str | None = "int",
+    class_names: Sequence[str] | None = None,
+    batch_size: int | None = 32,
+    max_length: int | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    validation_split: float | None = None,
+    subset: str | None = None,
+    follow_links: bool = False,
+    format: str = "tf",
+    verbose: bool = True,
+) -> Any:
+    """Batches of the texts of `.txt` files, each cut to `max_length` bytes, and their labels."""
+    one_of("format", format, ("tf",))
+    splitting = shuffle, seed, validation_split, subset
+    request = _Request(Path(directory), labels, label_mode, class_names, batch_size, *splitting, follow_links, verbose)
+    return request.datasets(
+        "text",
+        lambda path: path.lower().endswith(".txt"),
+        lambda path: streams.read_text(path)[:max_length],
+        Spec((), dtypes.string),
+    )

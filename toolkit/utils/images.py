@@ -1,0 +1,97 @@
+"""Between image files, Pillow's images and arrays."""
+
+from __future__ import annotations
+
+import io
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolkit.data.formats.images import pillow
+from toolkit.engine import defaults
+from toolkit.engine.tensor import Array
+
+CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
+_INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "hamming", "box", "lanczos")
+
+
+def one_of(name: str, value: Any, choices: Any) -> Any:
+    if value not in choices:
+        raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}, but is {value!r}.")
+    return value
+
+
+def channels_come_first(data_format: str | None) -> bool:
+    chosen = data_format or defaults.image_data_format()
+    return bool(one_of("data_format", chosen, ("channels_last", "channels_first")) == "channels_first")
+
+
+def central_box(height: int, width: int, size: tuple[int, int]) -> tuple[int, int, int, int]:
+    """Left, top, right and bottom of the largest central part that has the proportions of `size`."""
+    rows = max(min(height, width * size[0] // size[1]), 1)
+    columns = max(min(width, height * size[1] // size[0]), 1)
+    left, top = (width - columns) // 2, (height - rows) // 2
+    return left, top, left + columns, top + rows
+
+
+def load_img(
+    path: str | os.PathLike[str] | io.BytesIO,
+    color_mode: str = "rgb",
+    target_size: tuple[int, int] | None = None,
+    interpolation: str = "nearest",
+    keep_aspect_ratio: bool = False,
+) -> Any:
+    """A file as a Pillow image, resized to `(height, width)` if asked. `keep_aspect_ratio` crops the centre first."""
+    mode = {1: "L", 3: "RGB", 4: "RGBA"}[CHANNELS[one_of("color_mode", color_mode, CHANNELS)]]
+    with pillow().open(path) as opened:
+        deep = opened.mode.startswith("I")
+        if deep and mode != "L":  # Pillow would clip 16 bits to 8 rather than scale them.
+            image = pillow().fromarray((np.asarray(opened) >> 8).astype(np.uint8)).convert(mode)
+        else:
+            image = opened.copy() if deep else opened.convert(mode)
+    if target_size is None or image.size == (target_size[1], target_size[0]):
+        return image
+    method = pillow().Resampling[one_of("interpolation", interpolation, _INTERPOLATIONS).upper()]
+    box = central_box(image.height, image.width, target_size) if keep_aspect_ratio else None
+    return image.resize((target_size[1], target_size[0]), method, box)
+
+
+def img_to_array(img: Any, data_format: str | None = None, dtype: Any = None) -> Array:
+    """An image as an array of rank 3, float32 unless `dtype` says otherwise."""
+    array = np.array(img, dtype or defaults.floatx().numpy)
+    if array.ndim not in (2, 3):
+        raise ValueError(f"An image has two or three axes, but this has shape {array.shape}.")
+    array = np.atleast_3d(array)
+    return array.transpose(2, 0, 1) if channels_come_first(data_format) else array
+
+
+def array_to_img(x: Any, data_format: str | None = None, scale: bool = True, dtype: Any = None) -> Any:
+    """An array of rank 3 as a Pillow image. `scale` stretches its values to run from 0 to 255."""
+    array = np.asarray(x, dtype or defaults.floatx().numpy)
+    if array.ndim == 3 and channels_come_first(data_format):
+        array = array.transpose(1, 2, 0)
+    if array.ndim != 3 or array.shape[-1] not in CHANNELS.values():
+        raise ValueError(f"An image has three axes, and 1, 3 or 4 channels, but this has shape {np.shape(x)}.")
+    if scale:
+        array = array - array.min()
+        array = array / (array.max() or 1) * 255
+    if array.shape[-1] == 1:
+        return pillow().fromarray(array[..., 0].astype(np.int32 if array.max() > 255 else np.uint8))
+    return pillow().fromarray(array.clip(0, 255).astype(np.uint8))
+
+
+def save_img(
+    path: Any, x: Any, data_format: str | None = None, file_format: str | None = None, scale: bool = True, **kwargs: Any
+) -> None:
+    """Writes an array as an image file, in the format that the name implies unless `file_format` is given."""
+    image = array_to_img(x, data_format, scale)
+    kind = file_format or (Path(path).suffix[1:] if isinstance(path, (str, os.PathLike)) else "")
+    if kind.lower() in ("jpg", "jpeg"):
+        file_format = "jpeg"
+        if image.mode == "RGBA":
+            warnings.warn("JPEG has no transparency, so the image is saved without its fourth channel.", stacklevel=2)
+            image = image.convert("RGB")
+    image.save(path, file_format, **kwargs)
