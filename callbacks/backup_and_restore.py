@@ -70,7 +70,7 @@ class BackupAndRestore(Callback):
 
     def on_train_end(self, logs: Logs | None = None) -> None:
         if self.delete_checkpoint and not self.model._run_diverged():
-            for path in (self._latest.with_suffix(".partial"), self._previous, self._latest):
+            for path in (self._previous, self._latest):
                 path.unlink(missing_ok=True)
             if not os.listdir(self.backup_dir):
                 os.rmdir(self.backup_dir)

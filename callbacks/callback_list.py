@@ -90,7 +90,7 @@ class CallbackList(Callback):
     def _each_watcher(self, stage: Stage, edge: str, batch: int, logs: Logs | None) -> None:
         logs = _or_empty(logs)
         for callback, _ in self.watchers(stage):
-            getattr(callback, f"on_{stage}_batch_{edge}")(batch, logs)
+            getattr(callback, f"on_{stage}_batch_{edge}")(batch, logs=logs)
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
         self._each("on_train_begin", _or_empty(logs))

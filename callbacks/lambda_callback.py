@@ -37,4 +37,9 @@ class LambdaCallback(Callback):
             if name not in known:
                 raise TypeError(f"{name!r} is not a hook. The hooks are {', '.join(known)}.")
             if hook is not None:
-                setattr(self, name, hook)
+                setattr(self, name, _positionally(hook))
+
+
+def _positionally(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """Batch hooks are given `logs` by keyword, and a lambda may well call it something else."""
+    return lambda *args, **kwargs: hook(*args, *kwargs.values())

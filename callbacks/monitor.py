@@ -11,7 +11,7 @@ from toolkit.callbacks.callback import Callback, Logs
 
 _WORDS = {
     "min": "loss error mse mae rmse mape msle crossentropy hinge divergence kld poisson logcosh cosh huber false",
-    "max": "acc accuracy auc precision recall iou f1 f1score fbeta r2 similarity sensitivity specificity correlation true",
+    "max": "acc accuracy auc precision recall iou f1 f1score fbeta r2 similarity correlation",
 }
 
 

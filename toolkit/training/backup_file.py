@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 
 from toolkit.engine.errors import DataLossError
 from toolkit.engine.tensor import Array, Operand
+from toolkit.saving.atomic import replacing
 
 VERSION = 1
 
@@ -21,15 +21,8 @@ def write(path: Path, state: Any) -> None:
     """Replaces the file in one step, so that a kill or a full disk leaves the old one whole."""
     arrays: dict[str, Any] = {}
     document = json.dumps({"version": VERSION, "state": _encode(state, arrays)})
-    partial = path.with_suffix(".partial")  # A fixed name, so that what a kill leaves behind does not pile up.
-    try:
-        with open(partial, "wb") as file:
-            np.savez(file, document=np.frombuffer(document.encode(), np.uint8), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as file:
+        np.savez(file, document=np.frombuffer(document.encode(), np.uint8), **arrays)
 
 
 def read(path: Path) -> Any:

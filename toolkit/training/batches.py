@@ -98,11 +98,7 @@ def take_apart(data: Any) -> tuple[list[Any], Layout]:
 
 def one_batch(data: Any) -> Batches:
     """An element of a data set or generator. At the top, a list means the same as a tuple."""
-    if isinstance(data, (list, tuple)) and not hasattr(data, "_fields"):
-        data = tuple(map(tidy, data))
-    else:
-        data = tidy(data)
-    leaves, layout = take_apart(data)
+    leaves, layout = take_apart(tidy(tuple(data) if isinstance(data, list) else data))
     return Batches(layout, [as_array(leaf) for leaf in leaves])
 
 

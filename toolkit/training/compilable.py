@@ -6,9 +6,10 @@ import functools
 import inspect
 import warnings
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from toolkit.engine import nest, ops, tracking
+from toolkit.engine import context, nest, ops, tracking
 from toolkit.engine.autodiff.gradient_tape import GradientTape
 from toolkit.engine.serialization import deserialize, serialize
 from toolkit.engine.tensor import Tensor
@@ -175,15 +176,14 @@ class Compilable(Layer):
     @property
     def compiled_metrics(self) -> Any:
         """For Keras 2's `self.compiled_metrics.update_state(y, y_pred)`."""
-        from types import SimpleNamespace
-
         return SimpleNamespace(update_state=functools.partial(self.compute_metrics, None))
 
     def _forward(self, x: Any, y: Any, sample_weight: Any, training: bool) -> tuple[Any, Tensor]:
         y_pred = self(x, training=training)
         parameters = inspect.signature(self.compute_loss).parameters
         options = {"training": training} if "training" in parameters else {}
-        loss = ops.convert(self.compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=sample_weight, **options))
+        with context.name_scope("loss"):
+            loss = ops.convert(self.compute_loss(x=x, y=y, y_pred=y_pred, sample_weight=sample_weight, **options))
         if self._overrides("compute_loss"):
             guard_loss(loss)
         return y_pred, loss
@@ -191,24 +191,32 @@ class Compilable(Layer):
     def _score(self, x: Any, y: Any, y_pred: Any, sample_weight: Any, loss: Tensor) -> dict[str, Any]:
         from toolkit.training.compiled_loss import count_rows
 
-        if self._loss_tracker is not None:
-            self._loss_tracker.update_state(ops.reduce_mean(loss), sample_weight=count_rows(x))
-        return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
+        with context.name_scope("metrics"):
+            if self._loss_tracker is not None:
+                self._loss_tracker.update_state(ops.reduce_mean(loss), sample_weight=count_rows(x))
+            return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
 
     def train_step(self, data: Any) -> dict[str, Any]:
         """Trains on one batch, and returns the logs."""
+        if self.optimizer is None:
+            raise ValueError("The model has no optimizer. Pass one to `compile`.")
         x, y, sample_weight = unpack_x_y_sample_weight(data)
         with GradientTape() as tape:
             y_pred, loss = self._forward(x, y, sample_weight, training=True)
+            scaled = self.optimizer.scale_loss(loss) if hasattr(self.optimizer, "scale_loss") else loss
         # Metrics check labels. With every check before the update, a failed step has no weights to put back.
         logs = self._score(x, y, y_pred, sample_weight, loss)
-        if self.optimizer is None:
-            raise ValueError("The model has no optimizer. Pass one to `compile`.")
         if weights := self.trainable_weights:
-            self.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+            self._update(weights, tape.gradient(scaled, weights))
         else:
             warnings.warn(f"Model {self.name!r} has no trainable weights, so training changes nothing.", stacklevel=2)
         return logs
+
+    def _update(self, weights: list[Any], gradients: list[Any]) -> None:
+        with context.init_scope():
+            self.optimizer._admit(weights)  # Layers may have been unfrozen since it was built.
+        with context.name_scope("optimizer"):
+            self.optimizer.apply_gradients(zip(gradients, weights))
 
     def test_step(self, data: Any) -> dict[str, Any]:
         """Scores one batch, and returns the logs."""

@@ -52,7 +52,8 @@ class CompiledLoss:
         return outputs.spread(self.losses, "loss", shared=True)
 
     def terms(self, y: Any, outputs: Outputs, sample_weight: Any) -> list[Tensor]:
-        functions = {place: loss for place, loss in enumerate(self.per_output(outputs)) if loss is not None}
+        chosen = self.per_output(outputs)
+        functions = {place: loss for place in outputs.in_listed_order(self.losses) if (loss := chosen[place])}
         if not functions:
             return []
         targets = outputs.spread(y, "y")

@@ -28,6 +28,13 @@ class Outputs:
     def describe(self, place: int) -> str:
         return f"output {self.names[place] or place!r}"
 
+    def in_listed_order(self, given: Any) -> list[int]:
+        """The outputs' places in the order in which dicts list them: `given` if it is one, or else the model's own."""
+        if not isinstance(self._places, Mapping):
+            return list(range(len(self.values)))
+        keys = given if isinstance(given, Mapping) else self._places
+        return nest.flatten([self._select(key, self._places, "loss") for key in keys])
+
     def spread(self, given: Any, argument: str, *, shared: bool = False, several: bool = False) -> list[Any]:
         """For each output, its entry in `given`, or None.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -85,6 +85,15 @@ class TracedStep:
         self._runner = self.trace if stage == "predict" else AtomicTrace(self.trace)
         self._revision, self._owns_results = -1, False
         self.turn = threading.RLock()  # The cursor and the backups serve one run at a time.
+
+    def inputs(self, batches: Batches) -> list[Array]:
+        """What the trace's graph takes."""
+        order = [] if batches.order is None else [batches.order]
+        return [*batches.arrays, *order, *[x.peek() for x in self.trace.captured]]
+
+    def compile_for(self, batches: Batches) -> None:
+        if warm_up := getattr(self._runner.graph.executable, "warm_up", None):
+            warm_up(self.inputs(batches))
 
     def steps_per_run(self, batches: Batches) -> int:
         return self._pace[1] if batches.order is not None and self._pace[0] == batches.order.shape[1] else 1
@@ -198,6 +207,10 @@ class StepRunner:
     def rerun(self, batches: Batches, offset: int = 0) -> Any:
         return run_eagerly(self._model, self._stage, batches, offset, self._class_weights)
 
+    def as_function(self, layout: Layout) -> Callable[..., Any]:
+        """The step as a function of one batch's tensors."""
+        return lambda *tensors: call_step(self._model, self._stage, layout, tensors, self._class_weights)
+
     def run(self, batches: Batches, most: int = 1) -> None:
         self.finished = 0
         if self._model.run_eagerly:
@@ -207,6 +220,7 @@ class StepRunner:
             return
         step = self._cache.find(self._model, batches, self._class_weights)
         count = min(most, len(batches), step.steps_per_run(batches))
+        step.compile_for(batches)  # Compiling can take seconds, so it must stay open to Ctrl-C.
         with step.turn, self._interrupts:
             try:
                 self.step, self._result = step, step.run(batches, count)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from toolkit.callbacks.callback import Logs, Stage
 from toolkit.callbacks.history import History
 from toolkit.engine.tracing.concrete import Trace
 from toolkit.training import loops, predicting
-from toolkit.training.batches import one_batch
+from toolkit.training.batches import Batches, one_batch, unpack_x_y_sample_weight
 from toolkit.training.class_weights import parse_class_weight
 from toolkit.training.compilable import Compilable
 from toolkit.training.fitting import Fit, TrainingLoop
@@ -23,6 +23,9 @@ from toolkit.training.loops import Loop, open_callbacks, step_limit
 from toolkit.training.sources import DEFAULT_BATCH_SIZE, gather_arguments, open_source, require_count
 from toolkit.training.steps import StepCache, StepRunner
 from toolkit.training.validation import open_validation
+
+if TYPE_CHECKING:
+    from toolkit.engine.backends.native.report import Report
 
 
 class Trainer(Compilable):
@@ -156,6 +159,25 @@ class Trainer(Compilable):
             logs = self._run_one_step("test", x, y, sample_weight)
         return logs if return_dict else self._in_metric_order(logs)
 
+    def explain(self, x: Any, y: Any = None, batch_size: int | None = None) -> Report:
+        """How the native backend runs a training step on this data, or a prediction if the data has no targets.
+
+        Print the result to see each layer's kernels, time and GFLOPS, what was fused, and what fell back to NumPy.
+        The step is timed on the first batch, and the model is left as it was.
+        """
+        from toolkit.engine import backends
+
+        with closing(open_source(self, x, y, batch_size=batch_size)) as source:
+            source.restart()
+            if (batches := source.peek()) is None:
+                raise ValueError("`explain` needs at least one sample, but the data is empty.")
+        trains = unpack_x_y_sample_weight(batches.layout.assemble(batches.arrays))[1] is not None
+        if trains:
+            self._require_compiled("explain")
+        batch = Batches(batches.layout, batches.batch())
+        step = self._step_cache("train" if trains else "predict").find(self, batch)
+        return backends.explain(step.trace.graph, step.inputs(batch))
+
     def _run_one_step(self, stage: Stage, x: Any, y: Any, sample_weight: Any, class_weight: Any = None) -> Logs:
         self._require_compiled(f"{stage}_on_batch")
         batch, interrupts = one_batch(gather_arguments(self, x, y, sample_weight)), Interrupts()
@@ -205,12 +227,11 @@ class Trainer(Compilable):
         return self._fit.training.done if self._fit else 0
 
     def last_train_step(self) -> tuple[Trace | None, Any, Any]:
-        """During `fit`: the latest trace (None if eager), arrays to run it on, and a batch as `train_step` takes it."""
+        """During `fit`: the latest trace (None if eager), the step as a function of tensors, and a batch for that."""
         if not self._fit or (batches := self._fit.training.latest) is None:
             return None, None, None
-        step = self._fit.training.runner.step
-        arrays = batches.arrays if batches.order is None else [*batches.arrays, batches.order]
-        return step.trace if step else None, arrays, batches.layout.assemble(batches.batch())
+        runner = self._fit.training.runner
+        return runner.step.trace if runner.step else None, runner.as_function(batches.layout), batches.batch()
 
     @property
     def _checks_every_loss(self) -> bool:

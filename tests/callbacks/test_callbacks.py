@@ -1,0 +1,140 @@
+"""What the recorded Keras cases leave open: output, files, errors and directions."""
+
+import csv
+import io
+import re
+import sys
+
+import numpy as np
+import pytest
+
+import toolkit as keras
+from toolkit import callbacks
+from toolkit.callbacks.progbar import Progbar
+
+X = np.random.default_rng(0).standard_normal((8, 2)).astype("float32")
+Y = (X[:, 0] > 0).astype("float32")
+
+
+def fit(*hooks, metrics=("accuracy",), **options):
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, "sigmoid")])
+    model.compile("sgd", "binary_crossentropy", metrics=list(metrics), run_eagerly=True)
+    return model.fit(X, Y, callbacks=list(hooks), **{"epochs": 2, "batch_size": 4, "verbose": 0, **options})
+
+
+def scripted(name, values):
+    return callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: logs.update({name: values[epoch]}))
+
+
+@pytest.mark.parametrize("verbose", [1, 2])
+def test_progress_is_plain_lines_when_not_on_a_terminal(capsys, verbose):
+    history = fit(verbose=verbose, validation_data=(X, Y)).history
+    lines = capsys.readouterr().out.split("\n")
+    assert lines[::2] == ["Epoch 1/2", "Epoch 2/2", ""]
+    assert re.fullmatch(
+        r"2/2 - \d+s - \d+[mu]?s/step - accuracy: \S+ - loss: \S+ - val_accuracy: \S+ - val_loss: \S+", lines[1]
+    )
+    assert f" loss: {history['loss'][1]:.4f} " in lines[3]
+
+
+def test_progress_is_a_bar_on_a_terminal_and_names_stay_text(monkeypatch):
+    terminal = type("Terminal", (io.StringIO,), {"isatty": lambda _: True})()
+    monkeypatch.setattr(sys, "stdout", terminal)
+    bar = Progbar(4, width=8, interval=0, stateful_metrics=["last"])
+    bar.add(1, [("[red]mean", 1.0), ("last", 1.0)])
+    bar.add(3, [("[red]mean", 3.0), ("last", 3.0)])
+    _, first, second = re.sub(r"\x1b\[\d+m", "", terminal.getvalue()).split("\r")
+    assert first.startswith("1/4 ━━━━━━━━ ") and "\n" not in first
+    assert second.rstrip(" \n").endswith("[red]mean: 2.5000 - last: 3.0000") and second.endswith("\n")
+
+
+@pytest.mark.parametrize(
+    ("monitor", "rises"),
+    [
+        ("val_loss", False),
+        ("accuracy", True),
+        ("area", True),
+        ("size", False),
+        ("accuracy_head_loss", False),
+        ("f1", True),
+    ],
+)
+def test_auto_mode_goes_by_the_metric_or_its_name(monitor, rises):
+    metrics = keras.metrics.AUC(name="area"), keras.metrics.MeanSquaredError(name="size")
+    history = fit(scripted(monitor, [1, 2, 3]), callbacks.EarlyStopping(monitor), epochs=3, metrics=metrics)
+    assert len(history.epoch) == (3 if rises else 2)
+
+
+def test_an_unknown_direction_raises_and_a_missing_metric_warns():
+    with pytest.raises(ValueError, match="whether 'score' should rise or fall"):
+        fit(scripted("score", [1, 2]), callbacks.EarlyStopping("score"))
+    with pytest.warns(UserWarning, match=r"monitors 'val_loss'.*\['accuracy', 'loss'\]"):
+        fit(callbacks.EarlyStopping())
+
+
+def test_nan_is_never_the_best(tmp_path):
+    checkpoint = callbacks.ModelCheckpoint(tmp_path / "{epoch}.keras", "val_loss", save_best_only=True)
+    fit(scripted("val_loss", [np.nan, 2.0, np.nan, 3.0]), checkpoint, epochs=4)
+    assert [path.name for path in tmp_path.iterdir()] == ["2.keras"]
+
+
+def test_early_stopping_starts_afresh_in_each_fit():
+    stop = callbacks.EarlyStopping("score", mode="min")
+    fit(scripted("score", [1, 0]), stop)
+    assert len(fit(scripted("score", [9, 8, 7]), stop, epochs=3).epoch) == 3
+
+
+def test_csv_keeps_text_as_text_and_appends_under_the_existing_header(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text("\ufeffepoch,note,loss\r\n0,old,1.0\r\n")
+    history = fit(scripted("note", ["=1+1", 'a,"b"\nc']), callbacks.CSVLogger(path, append=True)).history
+    with path.open(newline="") as file:
+        rows = list(csv.reader(file))[1:]
+    assert [row[1] for row in rows] == ["old", "'=1+1", 'a,"b"\nc']
+    assert [float(row[2]) for row in rows] == [1.0, *history["loss"]]
+
+
+def test_plot_puts_each_value_at_its_epoch(tmp_path):
+    pytest.importorskip("matplotlib").use("Agg")
+    history = fit(epochs=4, validation_data=(X, Y), validation_freq=2)
+    panels = history.plot(path=tmp_path / "curves.png").axes
+    training, validation = panels[1].lines
+    assert [panel.get_title() for panel in panels] == ["accuracy", "loss"]
+    assert list(training.get_ydata()) == history.history["loss"] and list(validation.get_xdata()) == [2, 4]
+    assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(ValueError, match="f1"):
+        history.plot("f1")
+
+
+def test_clean_up_runs_however_the_run_ends():
+    class Failing(callbacks.Callback):
+        def __init__(self):
+            self.cleaned = False
+
+        def on_epoch_end(self, epoch, logs=None):
+            raise ZeroDivisionError
+
+        def clean_up(self):
+            self.cleaned = True
+
+    with pytest.raises(ZeroDivisionError):
+        fit(callback := Failing())
+    assert callback.cleaned
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: callbacks.EarlyStopping(mode="best"), "`mode`"),
+        (lambda: callbacks.ModelCheckpoint("model.pt"), r"\.keras"),
+        (lambda: callbacks.ModelCheckpoint("a.keras", save_freq=0), "`save_freq`"),
+        (lambda: callbacks.ModelCheckpoint("{val_loss}.keras"), "val_loss"),
+        (lambda: callbacks.ReduceLROnPlateau(factor=1), "`factor`"),
+        (lambda: callbacks.LambdaCallback(on_epoch_ends=print), "not a hook"),
+        (lambda: callbacks.LearningRateScheduler(lambda epoch, rate: None), "finite number"),
+        (lambda: callbacks.SwapEMAWeights(swap_on_epoch=True), "use_ema"),
+    ],
+)
+def test_bad_arguments_are_named(make, message):
+    with pytest.raises((ValueError, TypeError, KeyError), match=message):
+        fit(make())

@@ -1,0 +1,78 @@
+"""The wrappers inside scikit-learn's own machinery."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_blobs
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import toolkit as keras
+from toolkit.wrappers import SKLearnClassifier, SKLearnRegressor, SKLearnTransformer
+
+X, LABELS = make_blobs(60, centers=[[0, 3], [3, -2], [-3, -2]], cluster_std=0.4, random_state=0)
+NAMES = np.array(["cat", "ant", "bee"])[LABELS]
+QUIET = {"epochs": 30, "verbose": 0}
+
+
+def build(X, y, rate=0.5, activation=None, loss="mse", units=None):
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.Input(X.shape[1:]), keras.layers.Dense(units or y.shape[1], activation)])
+    model.compile(keras.optimizers.SGD(rate), loss, run_eagerly=True)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("classes", "options"),
+    [
+        (3, {"activation": "softmax", "loss": "categorical_crossentropy"}),
+        (3, {"loss": keras.losses.SparseCategoricalCrossentropy(from_logits=True)}),
+        (2, {"activation": "sigmoid", "loss": "binary_crossentropy"}),
+        (2, {"activation": "softmax", "loss": "categorical_crossentropy", "units": 2}),
+    ],
+)
+def test_classifier_in_a_pipeline(classes, options):
+    x, names = X[classes > LABELS], NAMES[classes > LABELS]
+    pipeline = make_pipeline(StandardScaler(), SKLearnClassifier(build, model_kwargs=options, fit_kwargs=QUIET))
+    assert pipeline.fit(x, names).predict(x).tolist() == names.tolist()
+    probabilities = pickle.loads(pickle.dumps(pipeline)).predict_proba(x)
+    np.testing.assert_allclose(probabilities.sum(1), 1, rtol=1e-5)
+    assert pipeline.classes_[probabilities.argmax(1)].tolist() == names.tolist()
+
+
+def test_classifier_with_several_labels():
+    y = np.stack([LABELS == 0, LABELS != 1], 1).astype(int)
+    options = {"activation": "sigmoid", "loss": "binary_crossentropy"}
+    assert SKLearnClassifier(build, model_kwargs=options).fit(X, y, **QUIET).score(X, y) == 1
+
+
+def test_grid_search_finds_the_rate_that_learns():
+    y = X @ [2.0, -1.0] + 0.5
+    search = GridSearchCV(SKLearnRegressor(build, fit_kwargs=QUIET), {"model_kwargs__rate": [1e-6, 0.1]}, cv=2).fit(
+        X, y
+    )
+    assert search.best_params_ == {"model_kwargs__rate": 0.1}
+    np.testing.assert_allclose(search.predict(X), LinearRegression().fit(X, y).predict(X), atol=1e-2)
+
+
+def test_a_given_model_is_trained_only_under_warm_start():
+    model = build(X, X, rate=0.01)
+    cold, warm = SKLearnTransformer(model), SKLearnTransformer(model, warm_start=True)
+    for _ in range(2):
+        assert cold.fit(X, verbose=0).transform(X).shape == X.shape
+    assert [int(model.optimizer.iterations), int(cold.model_.optimizer.iterations)] == [0, 2]
+    warm.fit(X, verbose=0).fit(X, verbose=0)
+    assert int(model.optimizer.iterations) == 4
+
+
+def test_mistakes():
+    with pytest.raises(NotFittedError):
+        SKLearnRegressor(build).predict(X)
+    with pytest.raises(ValueError, match="compiled model"):
+        SKLearnRegressor(keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])).fit(X, LABELS)
+    with pytest.raises(ValueError, match="one output, but there are 3 classes"):
+        SKLearnClassifier(build, model_kwargs={"units": 1}).fit(X, NAMES)

@@ -1,0 +1,1 @@
+"""Complete programs. Run one with `python -m toolkit.examples.NAME`."""

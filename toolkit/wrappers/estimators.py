@@ -1,0 +1,179 @@
+"""A classifier, a regressor and a transformer that train a model in `fit`."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin, clone
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from toolkit.engine import nest
+from toolkit.engine.tensor import Array
+from toolkit.models import Model, clone_model
+from toolkit.training.compiled_loss import name_of
+
+_NESTED = "model_kwargs", "fit_kwargs"
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    """`model` is a compiled model, or a function `(X, y, **model_kwargs)` that returns one.
+
+    Each `fit` starts from fresh weights, unless `warm_start`. `fit_kwargs` go to the model's `fit`. A search can set
+    single entries of either dict, as in `{"model_kwargs__units": [8, 16], "fit_kwargs__epochs": [5, 10]}`.
+    """
+
+    model_: Any
+
+    def __init__(
+        self,
+        model: Any,
+        warm_start: bool = False,
+        model_kwargs: dict[str, Any] | None = None,
+        fit_kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        self.model, self.warm_start, self.model_kwargs, self.fit_kwargs = model, warm_start, model_kwargs, fit_kwargs
+
+    def __sklearn_clone__(self) -> Self:
+        """Shares the model, which is only a pattern, unless a warm start would train it."""
+        params = self.get_params(deep=False)
+        model = copy.deepcopy(self.model) if self.warm_start else self.model
+        twin = type(self)(
+            **{key: clone(value, safe=False) for key, value in params.items() if key != "model"}, model=model
+        )
+        vars(twin).update({key: copy.deepcopy(vars(self)[key]) for key in vars(self).keys() & _SKLEARN_SETTINGS})
+        return twin
+
+    def set_params(self, **params: Any) -> Self:
+        entries = {key: params.pop(key) for key in list(params) if key.startswith(tuple(f"{n}__" for n in _NESTED))}
+        super().set_params(**params)
+        for key, value in entries.items():
+            holder, _, name = key.partition("__")
+            setattr(self, holder, {**(getattr(self, holder) or {}), name: value})
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.non_deterministic = tags.input_tags.three_d_array = True
+        return tags
+
+    @property
+    def epoch_(self) -> int:
+        """How many epochs the last `fit` ran."""
+        return len(self.history_.epoch)
+
+    @property
+    def _continues(self) -> bool:
+        return self.warm_start and hasattr(self, "model_")
+
+    def _model_for(self, X: Array, y: Array) -> Any:
+        if self._continues:
+            return self.model_
+        if not isinstance(self.model, Model):
+            model = self.model(X=X, y=y, **(self.model_kwargs or {}))
+        elif self.model_kwargs:
+            raise ValueError("`model_kwargs` are for a function that builds the model, but `model` is already one.")
+        else:
+            model = self.model if self.warm_start else _fresh_copy(self.model)
+        if not getattr(model, "compiled", False):
+            raise ValueError(f"`model` must be a compiled model, or a function that returns one, but gave {model!r}.")
+        return model
+
+    def _train(self, model: Any, X: Array, y: Array, options: dict[str, Any]) -> Self:
+        self.history_ = model.fit(X, y, **{**(self.fit_kwargs or {}), **options})
+        self.model_ = model
+        return self
+
+    def _outputs(self, X: Any) -> Array:
+        check_is_fitted(self, "model_")
+        outputs: Array = self.model_.predict(validate_data(self, X, reset=False, allow_nd=True), verbose=0)
+        return outputs
+
+
+_SKLEARN_SETTINGS = {"_metadata_request", "_sklearn_output_config"}
+
+
+def _fresh_copy(model: Any) -> Any:
+    twin = clone_model(model)
+    if model.compiled:  # Optimizers and metrics have state; names, losses and plain functions can be shared.
+        given = {"optimizer": model.optimizer, "loss": model.loss, **model._compile_arguments}
+        fresh = nest.map_structure(
+            lambda x: type(x).from_config(x.get_config()) if hasattr(x, "variables") else x, given
+        )
+        twin.compile(**fresh, run_eagerly=model.run_eagerly, check_finite=model.check_finite)
+    return twin
+
+
+def _loss_of(model: Any) -> Any:
+    return next(iter(nest.flatten(model._compile_loss.losses)))
+
+
+class SKLearnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """A classifier for labels of any type, or for multi-label indicator rows.
+
+    A building function gets `y` with one column for two classes, and otherwise one-hot. The model itself is trained on
+    whichever form its loss and its number of outputs call for.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **kwargs: Any) -> Self:
+        X, y = validate_data(self, X, y, reset=not self._continues, allow_nd=True, multi_output=True)
+        check_classification_targets(y)
+        if type_of_target(y) == "multilabel-indicator":
+            self.classes_, self._multi_label = np.arange(y.shape[1]), True
+            return self._train(self._model_for(X, y), X, y, {"sample_weight": sample_weight, **kwargs})
+        y = column_or_1d(y, warn=True)
+        if not self._continues:
+            self.classes_, self._multi_label = np.unique(y), False
+        if len(unknown := np.setdiff1d(y, self.classes_)):
+            raise ValueError(f"A warm start cannot add the classes {unknown.tolist()} to {self.classes_.tolist()}.")
+        labels = np.searchsorted(self.classes_, y)
+        one_hot = (labels[:, None] == np.arange(len(self.classes_))).astype("float32")
+        model = self._model_for(X, one_hot[:, 1:] if len(self.classes_) == 2 else one_hot)
+        loss, width = _loss_of(model), model(X[:1]).shape[-1]
+        targets = labels if width == 1 or name_of(getattr(loss, "fn", loss)).startswith("sparse") else one_hot
+        if width == 1 and len(self.classes_) > 2:
+            raise ValueError(f"The model has one output, but there are {len(self.classes_)} classes.")
+        return self._train(model, X, targets, {"sample_weight": sample_weight, **kwargs})
+
+    def predict_proba(self, X: Any) -> Array:
+        """A probability for each of `classes_`. Logits are converted if the loss has `from_logits`."""
+        from scipy import special  # type: ignore[import-untyped]
+
+        outputs = self._outputs(X).astype("float64")
+        independent = self._multi_label or outputs.shape[1] == 1
+        if getattr(_loss_of(self.model_), "from_logits", False):
+            outputs = special.expit(outputs) if independent else special.softmax(outputs, axis=1)
+        return np.hstack([1 - outputs, outputs]) if outputs.shape[1] == 1 else outputs
+
+    def predict(self, X: Any) -> Array:
+        probabilities = self.predict_proba(X)
+        if self._multi_label:
+            return (probabilities > 0.5).astype(int)
+        return np.asarray(self.classes_[probabilities[:, : len(self.classes_)].argmax(axis=1)])
+
+
+class SKLearnRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    """A regressor for one target or several. A building function gets `y` with two axes."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **kwargs: Any) -> Self:
+        X, y = validate_data(self, X, y, reset=not self._continues, allow_nd=True, multi_output=True, y_numeric=True)
+        self._target_shape, y = y.shape[1:], y.reshape(len(y), -1)
+        return self._train(self._model_for(X, y), X, y, {"sample_weight": sample_weight, **kwargs})
+
+    def predict(self, X: Any) -> Array:
+        outputs = self._outputs(X)
+        return outputs.reshape(len(outputs), *self._target_shape)
+
+
+class SKLearnTransformer(TransformerMixin, _Estimator):  # type: ignore[misc]
+    """Transforms samples into the model's outputs. `fit` without `y` trains the model to reproduce its inputs."""
+
+    def fit(self, X: Any, y: Any = None, **kwargs: Any) -> Self:
+        X = validate_data(self, X, reset=not self._continues, allow_nd=True)
+        y = X if y is None else np.asarray(y)
+        return self._train(self._model_for(X, y), X, y, kwargs)
+
+    def transform(self, X: Any) -> Array:
+        return self._outputs(X)
