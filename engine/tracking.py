@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, TypeVar
 
+from toolkit.engine import context
+from toolkit.engine.registry import snake_case
 from toolkit.engine.variable import Variable
 
 T = TypeVar("T")
@@ -97,3 +101,57 @@ def walk(root: T, children: Callable[[T], Iterable[T]]) -> Iterator[T]:
 def unique(items: Iterable[T]) -> list[T]:
     """Without repeats of the same object, in order of first appearance."""
     return list({id(item): item for item in items}.values())
+
+
+class Module(Trackable):
+    """A named holder of variables and other modules, with no opinion on how it is called. This is `tf.Module`."""
+
+    def __init__(self, name: str | None = None) -> None:
+        self._name = name or snake_case(type(self).__name__)
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def name_scope(self) -> AbstractContextManager[str]:
+        return context.name_scope(self.name)
+
+    @classmethod
+    def with_name_scope(cls, method: Callable[..., T]) -> Callable[..., T]:
+        """Decorates a method, so that the variables and ops that it creates carry the module's name."""
+
+        @functools.wraps(method)
+        def scoped(self: Module, *args: Any, **kwargs: Any) -> T:
+            with self.name_scope:
+                return method(self, *args, **kwargs)
+
+        return scoped
+
+    def _by_name(self, kind: type[T]) -> list[T]:
+        """TensorFlow's order: a module's own attributes by name, and then what its submodules hold."""
+
+        def held(owner: Trackable, wanted: type[Any]) -> list[Any]:
+            if not isinstance(owner, Module):
+                return owner._own_variables() if wanted is Variable else owner._tracked(wanted)
+            names = sorted(vars(owner).keys() - owner._untracked)
+            return [item for name in names for item in held_in(vars(owner)[name]) if isinstance(item, wanted)]
+
+        owners: Iterator[Trackable] = walk(self, lambda owner: held(owner, Trackable))
+        return unique(item for owner in owners for item in held(owner, kind) if item is not self)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return tuple(self._by_name(Variable))
+
+    @property
+    def trainable_variables(self) -> tuple[Variable, ...]:
+        return tuple(variable for variable in self.variables if variable.trainable)
+
+    @property
+    def non_trainable_variables(self) -> tuple[Variable, ...]:
+        return tuple(variable for variable in self.variables if not variable.trainable)
+
+    @property
+    def submodules(self) -> tuple[Module, ...]:
+        return tuple(self._by_name(Module))

@@ -1,0 +1,60 @@
+"""What this project stores and Keras does not. It lives in one HDF5 group, which Keras ignores."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine.random import Generator
+from toolkit.saving import limits
+from toolkit.saving.hdf5 import Group
+
+GROUP = "_tracefit"
+FORMAT_VERSION = 1
+KERAS_VERSION = "3.15.1"  # The release whose formats are written.
+_OWN_COMPILE_ARGUMENTS = ("check_finite",)
+
+
+def _random_states(model: Any) -> list[Any]:
+    return [part.state for part in model._descendants() if isinstance(part, Generator)]
+
+
+def collect(model: Any) -> Group:
+    compile_config = getattr(model, "get_compile_config", dict)() or {}
+    ours = {name: compile_config[name] for name in _OWN_COMPILE_ARGUMENTS if name in compile_config}
+    group = Group(format_version=FORMAT_VERSION, compile_arguments=json.dumps(ours))
+    if states := _random_states(model):
+        group["random_states"] = np.stack([state.peek() for state in states])
+    return group
+
+
+def for_keras(config: Any) -> Any:
+    """The config without the arguments of `compile` that Keras would refuse."""
+    if isinstance(config, (list, tuple)):
+        return [for_keras(item) for item in config]
+    if not isinstance(config, dict):
+        return config
+    result = {key: for_keras(value) for key, value in config.items()}
+    for name in _OWN_COMPILE_ARGUMENTS:
+        (result.get("compile_config") or {}).pop(name, None)
+    return result
+
+
+def check_version(tree: Group) -> None:
+    version = tree.get(GROUP, Group()).attrs.get("format_version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise ValueError(f"It has format version {version}, but this release reads up to {FORMAT_VERSION}. Upgrade.")
+
+
+def compile_arguments(tree: Group) -> dict[str, Any]:
+    stored = limits.parse_json(tree.get(GROUP, Group()).attrs.get("compile_arguments", "{}"), "compile_arguments")
+    return {name: stored[name] for name in _OWN_COMPILE_ARGUMENTS if name in stored}
+
+
+def restore_random_states(model: Any, tree: Group) -> None:
+    states, stored = _random_states(model), tree.find(f"{GROUP}/random_states")
+    if stored is not None and stored.shape == (len(states), 2):
+        for state, value in zip(states, stored):
+            state.assign(value)

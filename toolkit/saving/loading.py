@@ -1,0 +1,111 @@
+"""Loading models and weights from the files of Keras 2 and 3. The content decides the format, not the name."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from toolkit.engine import context
+from toolkit.engine.serialization import custom_object_scope
+from toolkit.engine.variable import all_or_nothing
+from toolkit.engine.weight import checking_allocations
+from toolkit.saving import container, extras, legacy_weights, limits, optimizer_state, weight_tree
+from toolkit.saving.architecture import build_model, is_keras_2
+from toolkit.saving.compiling import upgrade_compile_config
+from toolkit.saving.container import Contents
+from toolkit.saving.hdf5 import Group
+
+Path = str | os.PathLike[str]
+
+
+@contextmanager
+def opened(filepath: Path) -> Iterator[Contents]:
+    """A file's contents. Whatever goes wrong with them in the block becomes a ValueError that names the file."""
+    path = os.fspath(filepath)
+    try:
+        with context.init_scope():
+            contents = container.read(path)
+            extras.check_version(contents.tree)
+            yield contents
+    except (OSError, Warning):
+        raise
+    except Exception as error:
+        kind = "" if isinstance(error, ValueError) else f"It does not describe a valid model. {type(error).__name__}: "
+        raise ValueError(f"Cannot load {path!r}. {kind}{error}") from error
+
+
+def load_model(
+    filepath: Path, custom_objects: Mapping[str, Any] | None = None, compile: bool = True, safe_mode: bool = True
+) -> Any:
+    """The model in a `.keras` or `.h5` file, ready to go on training unless `compile` is False.
+
+    A file is only data, whatever `safe_mode` says: your own classes and functions, including those of Lambda
+    layers, come from `custom_objects` or `register_keras_serializable`.
+    """
+    with opened(filepath) as contents, custom_object_scope(custom_objects):
+        budget = limits.allocation_budget(sum(array.nbytes for array in contents.tree.arrays()))
+        with checking_allocations(budget):
+            model = (_load_legacy if contents.config is None else _load_archive)(contents, compile)
+        extras.restore_random_states(model, contents.tree)
+        return model
+
+
+def _load_archive(contents: Contents, compile: bool) -> Any:
+    keras_2, config = is_keras_2(contents.metadata.get("keras_version")), dict(contents.config)
+    if missing := set(contents.metadata.get("assets", ())) - contents.assets.keys():
+        raise ValueError(f"It is corrupt: the asset {min(missing)!r} is missing.")
+    training = config.pop("compile_config", None)
+    model = build_model(config, keras_2, compile)
+    if compile and training:
+        _compile(model, training, contents.tree, keras_2)
+    weight_tree.restore(model, contents.tree, contents.assets, keras_2=keras_2)
+    return model
+
+
+def _load_legacy(contents: Contents, compile: bool) -> Any:
+    tree = contents.tree
+    if "model_config" not in tree.attrs:
+        raise ValueError("It has weights but no architecture. Build the model, and call `model.load_weights` on it.")
+    keras_2 = is_keras_2(tree.attrs.get("keras_version", "2.0"))
+    model = build_model(limits.parse_json(tree.attrs["model_config"], "model_config"), keras_2, compile=False)
+    legacy_weights.restore(model, tree["model_weights"])
+    if compile and "training_config" in tree.attrs:
+        training = limits.parse_json(tree.attrs["training_config"], "training_config")
+        _compile(model, training, tree, keras_2)
+        arrays = [array for _, array in legacy_weights.arrays_of(tree.get("optimizer_weights", Group()))]
+        if arrays and model.optimizer is not None and keras_2:
+            interleaved = training["optimizer_config"]["config"].get("is_legacy_optimizer") is False
+            optimizer_state.restore_keras_2(model.optimizer, arrays, interleaved)
+        elif arrays and model.optimizer is not None:
+            optimizer_state.restore(model.optimizer, arrays)
+    return model
+
+
+def _compile(model: Any, training: Mapping[str, Any], tree: Group, keras_2: bool) -> None:
+    try:
+        model.compile_from_config(upgrade_compile_config(training, keras_2) | extras.compile_arguments(tree))
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{error} To load the model only for predictions, pass `compile=False`.") from error
+
+
+def load_weights(model: Any, filepath: Path, skip_mismatch: bool = False, *, by_name: bool = False) -> None:
+    """Gives a built model the weights in any Keras file. If that fails, the model is unchanged.
+
+    `skip_mismatch` warns of layers that do not fit, and loads the rest. `by_name` pairs layers by name, not position.
+    """
+    if not model.built:
+        raise ValueError(f"Model {model.name!r} has no weights to load yet. Call it on a batch, or `build` it, first.")
+    with opened(filepath) as contents, all_or_nothing():
+        tree = contents.tree
+        legacy = tree["model_weights"] if "model_config" in tree.attrs else tree
+        if legacy_weights.holds_layers(legacy):
+            legacy_weights.restore(model, legacy, by_name, skip_mismatch)
+        elif by_name:
+            weight_tree.restore_by_name(model, tree, skip_mismatch)
+        else:
+            keras_2 = is_keras_2(contents.metadata.get("keras_version"))
+            weight_tree.restore(model, tree, skip_mismatch=skip_mismatch, keras_2=keras_2)
+        if not (by_name or skip_mismatch):
+            extras.restore_random_states(model, tree)

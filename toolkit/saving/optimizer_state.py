@@ -1,0 +1,82 @@
+"""Giving an optimizer the step count and the slots that a file holds, in whichever order its Keras wrote them."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from toolkit.engine.tensor import Array
+from toolkit.engine.variable import Variable
+from toolkit.saving.hdf5 import Group
+
+# From Keras 2.11 on, these store all of one weight's first two slots together. Others store one kind after another.
+_INTERLEAVED = ("Adam", "AdamW", "Adamax", "Nadam", "Adadelta", "Ftrl")
+
+
+def restore_from_tree(optimizer: Any, own: Group | None, keras_2: bool) -> None:
+    if own:
+        arrays = [own[str(index)] for index in range(len(own))]
+        if keras_2:
+            restore_keras_2(optimizer, arrays, interleaved=True)
+        else:
+            restore(optimizer, arrays)
+
+
+def restore(optimizer: Any, arrays: Sequence[Array]) -> None:
+    """Keras 3 stores `optimizer.variables`. One that had not taken a step has no slots yet."""
+    variables = optimizer.variables
+    unstarted = 0 < len(arrays) < min(len(variables), 3) and not any(x.ndim for x in arrays) and not arrays[0]
+    _assign(optimizer, variables[: len(arrays)] if unstarted else variables, arrays)
+
+
+def restore_keras_2(optimizer: Any, arrays: Sequence[Array], interleaved: bool) -> None:
+    """Keras 2 stores the step count (except in early versions of some rules) and the slots, but not the rate."""
+    if not hasattr(optimizer, "_slots"):
+        _skip(optimizer, arrays)
+        return
+    weights, arrays = optimizer._trainable_variables, list(arrays)
+    counted = (
+        bool(arrays) and not arrays[0].ndim and not (weights and not weights[0].ndim and arrays[0].dtype.kind == "f")
+    )
+    variables = [optimizer._iterations] * counted
+    kinds = list(dict.fromkeys(kind for weight, kind in optimizer._slots if weight is not optimizer._iterations))
+    order = [(weight, kind) for kind in kinds for weight in weights]
+    if interleaved and type(optimizer).__name__ in _INTERLEAVED:
+        first = int(optimizer.use_ema) + 2
+        order[(first - 2) * len(weights) : first * len(weights)] = [
+            (w, k) for w in weights for k in kinds[first - 2 : first]
+        ]
+    slots = [optimizer._slots[key] for key in order]
+    # Nadam's product of decays, a scalar, comes right after the step count.
+    shared = [slot for (weight, _), slot in optimizer._slots.items() if weight is optimizer._iterations]
+    variables += [*shared, *slots]
+    if len(arrays) == 1 and counted and not arrays[0]:
+        return
+    # Some versions keep a slot that the options leave unused: SGD's momentum, or Adam's maximum.
+    if len(arrays) == len(variables) + len(weights):
+        arrays = arrays[: len(variables)]
+    if [x.shape for x in arrays] == [variable.shape for variable in variables]:
+        _assign(optimizer, variables, arrays)
+    else:
+        _skip(optimizer, arrays)
+
+
+def _assign(optimizer: Any, variables: Sequence[Variable], arrays: Sequence[Array]) -> None:
+    if len(variables) != len(arrays):
+        _skip(optimizer, arrays)
+        return
+    for variable, array in zip(variables, arrays):
+        if variable.shape != array.shape:
+            raise ValueError(f"{variable.path!r} has shape {variable.shape}, but the file has {array.shape}.")
+    for variable, array in zip(variables, arrays):
+        variable.assign(array)
+
+
+def _skip(optimizer: Any, arrays: Sequence[Array]) -> None:
+    advice = "" if optimizer.built else " To resume, first call `optimizer.build(model.trainable_variables)`."
+    warnings.warn(
+        f"Skipping the state of optimizer {optimizer.name!r}: its {len(optimizer.variables)} variables do not match "
+        f"the {len(arrays)} in the file, so it keeps its own.{advice}",
+        stacklevel=5,
+    )

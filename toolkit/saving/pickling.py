@@ -1,0 +1,27 @@
+"""Pickling and copying models, as their configs and arrays. The user's classes and functions go by reference."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from toolkit.engine import context
+from toolkit.engine.serialization import by_reference, deserialize, serialize, sharing
+from toolkit.saving import extras, weight_tree
+from toolkit.saving.hdf5 import Group
+
+
+def reduce_model(model: Any) -> tuple[Any, ...]:
+    references: dict[str, Any] = {}
+    with context.init_scope(), by_reference(references), sharing():
+        config = serialize(model)
+        tree, assets = weight_tree.collect(model)
+        tree[extras.GROUP] = extras.collect(model)
+    return rebuild_model, (config, references, tree, assets)
+
+
+def rebuild_model(config: Any, references: dict[str, Any], tree: Group, assets: dict[str, bytes]) -> Any:
+    with context.init_scope(), by_reference(references), sharing():
+        model = deserialize(config)
+        weight_tree.restore(model, tree, assets)
+        extras.restore_random_states(model, tree)
+    return model

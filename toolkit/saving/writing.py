@@ -1,0 +1,98 @@
+"""Saving models and weights in Keras's formats."""
+
+from __future__ import annotations
+
+import datetime
+import json
+import os
+from typing import Any
+
+from toolkit.engine import context
+from toolkit.engine.serialization import serialize, sharing
+from toolkit.saving import atomic, container, extras, hdf5, legacy_weights, weight_tree
+from toolkit.saving.hdf5 import Group
+
+Path = str | os.PathLike[str]
+
+
+def save_model(
+    model: Any,
+    filepath: Path,
+    overwrite: bool = True,
+    zipped: bool | None = None,
+    *,
+    include_optimizer: bool = True,
+    save_format: str | None = None,
+) -> None:
+    """Writes a model's architecture, weights and optimizer state to a `.keras` file, or a legacy `.h5` one.
+
+    Whatever happens meanwhile, `filepath` holds either the file that was there before or the whole new one.
+    """
+    path = os.fspath(filepath)
+    format = "keras" if path.endswith(".keras") else "h5" if path.endswith((".h5", ".hdf5")) else None
+    if zipped is False:
+        raise ValueError("`zipped=False` is not supported, because a folder cannot be replaced in one step.")
+    if format is None or save_format not in (None, format):
+        raise ValueError(f"A model's file must end in `.keras`, or `.h5` for the legacy format, but got {path!r}.")
+    _check_target(path, overwrite)
+    with context.init_scope(), sharing():
+        config = extras.for_keras(serialize(model))
+        if not include_optimizer:
+            config.pop("compile_config", None)
+        (_save_archive if format == "keras" else _save_legacy)(model, config, path)
+
+
+def _check_target(path: str, overwrite: bool) -> None:
+    if not overwrite and os.path.lexists(path):
+        raise FileExistsError(f"{path!r} exists, and `overwrite` is False.")
+
+
+def _save_archive(model: Any, config: dict[str, Any], path: str) -> None:
+    tree, assets = weight_tree.collect(model)
+    if "compile_config" not in config:
+        tree.pop("optimizer", None)
+    tree[extras.GROUP] = extras.collect(model)
+    metadata = {"keras_version": extras.KERAS_VERSION, "date_saved": f"{datetime.datetime.now():%Y-%m-%d@%H:%M:%S}"}
+    members = {
+        container.METADATA: json.dumps(metadata | {"assets": sorted(assets)}).encode(),
+        container.CONFIG: json.dumps(config).encode(),
+        container.WEIGHTS: hdf5.encode(tree),
+        **{container.ASSETS + name: content for name, content in assets.items()},
+    }
+    container.write_archive(path, members)
+
+
+def _save_legacy(model: Any, config: dict[str, Any], path: str) -> None:
+    if weight_tree.collect(model)[1]:
+        raise ValueError("The `.h5` format has no place for this model's vocabularies. Save it as `.keras`.")
+    origin = {"backend": "tensorflow", "keras_version": extras.KERAS_VERSION}
+    training = config.pop("compile_config", None)
+    tree = Group(model_config=json.dumps(config), **origin)
+    tree["model_weights"] = legacy_weights.collect(model)
+    tree["model_weights"].attrs |= origin
+    tree[extras.GROUP] = extras.collect(model)
+    if training and training.get("optimizer"):
+        optimizer = training.pop("optimizer")
+        optimizer = {
+            "class_name": optimizer["registered_name"] or optimizer["class_name"],
+            "config": optimizer["config"],
+        }
+        tree.attrs["training_config"] = json.dumps(training | {"optimizer_config": optimizer})
+        tree["optimizer_weights"] = legacy_weights.group_of(model.optimizer.variables)
+    atomic.write_atomically(path, hdf5.encode(tree))
+
+
+def save_weights(model: Any, filepath: Path, overwrite: bool = True, max_shard_size: float | None = None) -> None:
+    """Writes a model's weights and optimizer state to a `.weights.h5` file."""
+    path = os.fspath(filepath)
+    if max_shard_size is not None:
+        raise ValueError("`max_shard_size` is not supported, because several files cannot be replaced in one step.")
+    if not path.endswith(".weights.h5"):
+        raise ValueError(f"The name of a weights file must end in `.weights.h5`, but got {path!r}.")
+    if not model.built:
+        raise ValueError(f"Model {model.name!r} has no weights to save yet. Call it on a batch, or `build` it, first.")
+    _check_target(path, overwrite)
+    with context.init_scope():
+        tree, _ = weight_tree.collect(model)
+        tree[extras.GROUP] = extras.collect(model)
+    atomic.write_atomically(path, hdf5.encode(tree))
