@@ -14,10 +14,9 @@ from typing import Any
 import numpy as np
 
 from toolkit.callbacks.callback import Callback, Logs, Stage
-from toolkit.callbacks.tensorboard import values
+from toolkit.callbacks.tensorboard import probes, values
 from toolkit.callbacks.tensorboard.events import Value, last_steps, local_folder
 from toolkit.callbacks.tensorboard.graph import graph_def
-from toolkit.callbacks.tensorboard.probes import GradientProbe, seconds_by_layer
 from toolkit.callbacks.tensorboard.projector import Metadata, Projector
 from toolkit.callbacks.tensorboard.timeline import Timeline
 from toolkit.callbacks.tensorboard.writer import Choice, SummaryWriter, defaults
@@ -101,7 +100,6 @@ class TensorBoard(Callback):
         folder = local_folder(self.log_dir)
         self._logged = {run: last_steps(folder / run) for run in ("train", "validation")}
         self._started = self._resumed = False
-        self._gradients: GradientProbe | None = None
         self._wants_profile = self._profiled_step > 0
         self._steps_in_fit = 0
         if self.embeddings_freq and self.model.built:
@@ -160,7 +158,7 @@ class TensorBoard(Callback):
 
     def clean_up(self) -> None:
         self._give_back_defaults()
-        self._resumed, self._gradients = False, None
+        self._resumed = False
 
     def _give_back_defaults(self) -> None:
         defaults.restore(self._displaced)
@@ -205,21 +203,15 @@ class TensorBoard(Callback):
 
     def _weight_values(self) -> list[Value]:
         found = []
-        for weight in self.model.weights:
-            array = weight.peek()
+        for path, array in probes.by_path({weight: weight.peek() for weight in self.model.weights}).items():
             if array.dtype.kind in "biuf" and array.size:
-                found.append(values.histogram(f"{weight.path}/histogram", array))
+                found.append(values.histogram(f"{path}/histogram", array))
                 if self.write_images:
-                    found.append(values.weight_image(f"{weight.path}/image", array))
+                    found.append(values.weight_image(f"{path}/image", array))
         return found
 
     def _gradient_values(self) -> list[Value]:
-        step, data = self.model.last_train_step()
-        if not _is_traced(step, "write_grads"):
-            return []
-        if self._gradients is None or not self._gradients.fits(data):
-            self._gradients = GradientProbe(self.model, data)
-        gradients = self._gradients.measure(data)
+        gradients = probes.gradients(self.model)
         norms = {path: np.linalg.norm(gradient.astype(np.float64)) for path, gradient in gradients.items()}
         return [
             *_scalars("gradient_norm/{}", {"global": math.hypot(*norms.values()), **norms}),
@@ -227,10 +219,12 @@ class TensorBoard(Callback):
         ]
 
     def _profile_values(self) -> list[Value]:
-        step, data = self.model.last_train_step()
-        if not _is_traced(step, "profile_batch"):
+        if self.model.run_eagerly:
+            warnings.warn(
+                "TensorBoard's `profile_batch` times the compiled step, but this model runs eagerly.", stacklevel=2
+            )
             return []
-        times = {scope or "step": 1000 * seconds for scope, seconds in seconds_by_layer(step, data).items()}
+        times = {scope or "step": 1000 * seconds for scope, seconds in probes.seconds_by_layer(self.model).items()}
         total = sum(times.values()) or 1
         rows = [
             [_as_code(scope), f"{times[scope]:.3f}", f"{times[scope] / total:.1%}"]
@@ -258,12 +252,6 @@ def _optimizer_settings(model: Any) -> dict[str, Any]:
     named = {name: value.get("class_name") if isinstance(value, dict) else value for name, value in config.items()}
     settings = {name: value for name, value in named.items() if name != "name" and value is not None}
     return {"optimizer": type(model.optimizer).__name__, **settings}
-
-
-def _is_traced(step: object, option: str) -> bool:
-    if step is None:
-        warnings.warn(f"TensorBoard's `{option}` needs a traced train step, but this one runs eagerly.", stacklevel=2)
-    return step is not None
 
 
 def _count(name: str, value: Any) -> int:

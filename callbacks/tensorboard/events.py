@@ -31,7 +31,7 @@ def _checksum(data: bytes) -> bytes:
 
 
 def _record(**fields: Any) -> bytes:
-    data = load("proto.event_pb2").Event(wall_time=time.time(), **fields).SerializeToString()
+    data: bytes = load("proto.event_pb2").Event(wall_time=time.time(), **fields).SerializeToString()
     length = struct.pack("<Q", len(data))
     return length + _checksum(length) + data + _checksum(data)
 

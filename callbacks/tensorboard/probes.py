@@ -1,4 +1,4 @@
-"""Looking inside a model's train step without changing the run: its graph, its gradients and its timing."""
+"""Looking inside a model's train step without changing the run: its gradients and its timing."""
 
 from __future__ import annotations
 
@@ -9,84 +9,58 @@ from typing import Any
 import numpy as np
 
 from toolkit.callbacks.tensorboard.writer import defaults
-from toolkit.engine import backends, nest, ops
-from toolkit.engine.shapes import Spec
-from toolkit.engine.tensor import Array, Tensor
-from toolkit.engine.tracing.concrete import Trace, trace
-from toolkit.engine.variable import Variable, write_lock
+from toolkit.engine import Spec, Variable, backends, context, nest, ops, trace
+from toolkit.engine.tensor import Array
+from toolkit.engine.variable import Storage
 
 
-def _arrays(data: Any) -> list[Array]:
-    return [leaf for leaf in nest.flatten(data, expand_composites=True) if isinstance(leaf, np.ndarray)]
-
-
-def _specs(data: Any) -> Any:
-    def describe(leaf: Any) -> Any:
-        return Spec(leaf.shape, leaf.dtype) if isinstance(leaf, np.ndarray) else leaf
-
-    return nest.map_structure(describe, data, expand_composites=True)
-
-
-def seconds_by_layer(step: Trace, data: Any) -> dict[str, float]:
+def seconds_by_layer(model: Any) -> dict[str, float]:
+    _, step, batch = model.last_train_step()
+    traced = trace(step, *(Spec(array.shape, array.dtype) for array in batch))
     with defaults.chosen(recording=False):
-        report = backends.explain(step.graph, [*_arrays(data), *(x.peek() for x in step.captured)])
-    return dict(report.seconds_by_scope)
+        return dict(backends.explain(traced.graph, [*batch, *(x.peek() for x in traced.captured)]).seconds_by_scope)
 
 
-class GradientProbe:
-    """The gradients that `train_step` hands to its optimizers. It runs the real step, and then undoes it."""
+def gradients(model: Any) -> dict[str, Array]:
+    """By weight, what one more step on a recent batch would hand to the optimizer. The step is then undone."""
+    _, step, batch = model.last_train_step()
+    journal: dict[Storage, Array] = {}
+    try:
+        with context.changed(journal=journal), defaults.chosen(recording=False), _overhearing(model) as heard:
+            step(*(ops.from_array(array.copy()) for array in batch))
+    finally:
+        for storage, array in journal.items():
+            storage.replace(array)
+    return by_path(heard)
 
-    def __init__(self, model: Any, data: Any) -> None:
-        self._data = data
-        self.paths: list[str] = []
 
-        def step(batch: Any) -> list[Tensor]:
-            with _overhearing(model) as heard:
-                model.train_step(batch)
-            self.paths = [variable.path for variable in heard]
-            return list(heard.values())
-
-        self._trace = trace(step, _specs(data))
-
-    def fits(self, data: Any) -> bool:
-        return bool(nest.take_apart(_specs(data)) == nest.take_apart(_specs(self._data)))
-
-    def measure(self, data: Any) -> dict[str, Array]:
-        written = [key.storage for key in self._trace.graph.effects.writes if isinstance(key, Variable)]
-        with write_lock, defaults.chosen(recording=False):
-            before = [storage.lend() for storage in written]
-            try:
-                return dict(zip(self.paths, self._trace.run(_arrays(data))))
-            finally:
-                for storage, array in zip(written, before):
-                    storage.replace(array)
+def by_path(arrays: dict[Variable, Array]) -> dict[str, Array]:
+    """Layers of nested models can share a name, so later ones are numbered."""
+    named: dict[str, Array] = {}
+    for place, (variable, array) in enumerate(arrays.items()):
+        named[f"{variable.path}_{place}" if variable.path in named else variable.path] = array
+    return named
 
 
 @contextmanager
-def _overhearing(model: Any) -> Iterator[dict[Variable, Tensor]]:
+def _overhearing(model: Any) -> Iterator[dict[Variable, Array]]:
     """Collects what the block passes to `apply` on any of the model's optimizers, of which a GAN has two."""
-    heard: dict[Variable, Tensor] = {}
+    heard: dict[Variable, Array] = {}
 
-    def listening(optimizer: Any) -> Callable[..., Any]:
-        apply = optimizer.apply
-
+    def listening(apply: Callable[..., Any]) -> Callable[..., Any]:
         def listen(grads: Sequence[Any], trainable_variables: Sequence[Variable] | None = None) -> Any:
             grads, variables = list(grads), list(trainable_variables or model.trainable_variables)
-            heard.update({v: ops.convert(g) for g, v in zip(grads, variables) if g is not None})
+            heard.update({v: np.asarray(g) for g, v in zip(grads, variables) if g is not None})
             return apply(grads, variables if trainable_variables else None)
 
         return listen
 
-    owned = nest.flatten([value for name, value in vars(model).items() if "optimizer" in name or _is_optimizer(value)])
-    optimizers = {id(value): value for value in owned if _is_optimizer(value)}.values()
+    held = nest.flatten(list(vars(model).values()))
+    optimizers = {id(value): value for value in held if hasattr(type(value), "apply_gradients")}.values()
     for optimizer in optimizers:
-        vars(optimizer)["apply"] = listening(optimizer)  # Setting the attribute would make every trace stale.
+        vars(optimizer)["apply"] = listening(optimizer.apply)  # Setting the attribute would make every trace stale.
     try:
         yield heard
     finally:
         for optimizer in optimizers:
             del vars(optimizer)["apply"]
-
-
-def _is_optimizer(value: Any) -> bool:
-    return hasattr(type(value), "apply_gradients") and hasattr(type(value), "apply")

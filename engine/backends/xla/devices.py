@@ -27,7 +27,7 @@ def _found(kind: str) -> Sequence[Any]:
     import jax
 
     try:
-        return jax.local_devices(backend=_PLATFORMS[kind])
+        return tuple(jax.local_devices(backend=_PLATFORMS[kind]))
     except RuntimeError:  # JAX has no such platform.
         return ()
 

@@ -72,7 +72,7 @@ def _embed(op: Embed, x: Value) -> Value:
         span = (count - 1) * abs(step) + 1
         if step < 0:
             x, first = jnp.flip(x, axis), first - span + 1
-        widths.append(_ints((first, size - first - span, abs(step) - 1)))
+        widths.append((int(first), int(size - first - span), int(abs(step) - 1)))
     return lax.pad(x, jnp.asarray(op.fill, x.dtype), widths)
 
 
@@ -112,7 +112,7 @@ def _convolve(op: Convolving, x: Value, kernel: Value) -> Value:
 
 def _transposed(linear: Callable[[Value], Value], shape: Sequence[int], y: Value) -> Value:
     """Applies to `y` the transpose of a linear function of an array of this shape."""
-    return jax.linear_transpose(linear, jax.ShapeDtypeStruct(_ints(shape), y.dtype))(y)[0]
+    return jax.linear_transpose(linear, jnp.empty(_ints(shape), y.dtype))(y)[0]
 
 
 def _conv_input_gradient(op: ConvInputGradient, y: Value, kernel: Value) -> Value:
