@@ -17,7 +17,8 @@ _PREFIX = "/job:localhost/replica:0/task:0/device:"
 _NAME = re.compile(r"(?:/job:localhost)?(?:/replica:0)?(?:/task:0)?/?(?:(?:physical_)?device:)?([a-z_]+)(?::(\d+|\*))?")
 
 _logical_cpus = 1
-_logging = False
+_hidden: set[tuple[str, int]] = set()
+_logging = _soft_placement = False
 
 
 class Device(NamedTuple):
@@ -36,19 +37,34 @@ def set_logical_cpus(count: int) -> None:
     _logical_cpus = count
 
 
-def _present(kind: str | None = None) -> list[tuple[str, int]]:
+def set_hidden(kind: str, index: int, hidden: bool) -> None:
+    (_hidden.add if hidden else _hidden.discard)((kind, index))
+
+
+def set_soft_placement(enabled: bool) -> None:
+    """Whether the first CPU stands in for a device that is missing. By default that is an error."""
+    global _soft_placement
+    _soft_placement = bool(enabled)
+
+
+def get_soft_placement() -> bool:
+    return _soft_placement
+
+
+def present(kind: str | None = None, hidden_too: bool = False) -> list[tuple[str, int]]:
+    """The kind and index of each device."""
     found = [("CPU", index) for index in range(_logical_cpus)]
     if kind != "CPU":
         from toolkit.engine.backends.xla.devices import accelerators
 
         found += accelerators()
-    return [device for device in found if kind in (None, device[0])]
+    return [device for device in found if kind in (None, device[0]) and (hidden_too or device not in _hidden)]
 
 
 def list_logical_devices(device_type: str | None = None) -> list[Device]:
     """XLA's own view of the CPU is listed only when asked for by its type."""
-    present = _present(device_type and device_type.upper())
-    return [Device(f"/device:{kind}:{index}", kind) for kind, index in present if device_type or kind != "XLA_CPU"]
+    found = present(device_type and device_type.upper())
+    return [Device(f"/device:{kind}:{index}", kind) for kind, index in found if device_type or kind != "XLA_CPU"]
 
 
 def full_name(name: str | Device) -> str:
@@ -57,8 +73,10 @@ def full_name(name: str | Device) -> str:
     match = _NAME.fullmatch(text.lower()) if isinstance(text, str) else None
     if match is not None:
         kind, index = match[1].upper(), int((match[2] or "0").replace("*", "0"))
-        if (kind, index) in _present(kind):
+        if (kind, index) in present(kind):
             return f"{_PREFIX}{kind}:{index}"
+        if _soft_placement:
+            return Tensor.device
     listed = ", ".join(device.name for device in list_logical_devices())
     raise DeviceNotFoundError(f"There is no device {text!r}. The devices here are {listed}.")
 

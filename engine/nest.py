@@ -23,6 +23,10 @@ class Composite:
     def recompose(cls, parts: Sequence[Any], fixed: Any) -> Self:
         raise NotImplementedError
 
+    def aligned_with(self, other: Any) -> Self:
+        """A form whose parts line up with those of `other`, from another branch or step; itself if they do."""
+        return self
+
 
 def is_nested(value: Any) -> bool:
     return isinstance(value, (list, tuple, Mapping)) and not isinstance(value, TensorShape)

@@ -290,6 +290,15 @@ class Symbol(Tensor):
         return self._spec.shape
 
     @property
+    def op(self) -> Any:
+        """The operation that makes this tensor, in an explicit graph."""
+        from toolkit.engine.tracing.explicit import ExplicitGraph, Operation
+
+        if self.node is None or not isinstance(self.graph, ExplicitGraph):
+            raise AttributeError("Only a tensor of an explicit graph has an `op`.")
+        return Operation(self.graph, self.node)
+
+    @property
     def name(self) -> str:
         return (
             self._spec.name or f"{'/'.join((*self.node.origin.scope, self.node.op.name)) if self.node else 'input'}:0"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import StrEnum
@@ -10,7 +11,7 @@ from typing import Any, Self
 from toolkit.engine import context, nest, ops
 from toolkit.engine.autodiff.tape import Tape
 from toolkit.engine.context import state
-from toolkit.engine.tensor import Operand
+from toolkit.engine.tensor import Operand, Tensor, TensorLike
 from toolkit.engine.variable import Variable
 
 
@@ -73,18 +74,64 @@ class GradientTape:
     ) -> Any:
         """The gradient of the sum of `target` for each of `sources`, in the structure of `sources`."""
         zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
-        if target is None:
-            raise TypeError("`target` is None. Pass the tensor to differentiate, such as the loss.")
-        flat_sources, flat_targets = _operands(sources, "sources"), nest.flatten(target)
-        given = [None] * len(flat_targets) if output_gradients is None else nest.flatten(output_gradients)
-        if len(given) != len(flat_targets):
-            raise ValueError(f"There are {len(flat_targets)} targets, but {len(given)} `output_gradients`.")
-        pairs = [(ops.convert(y), seed) for y, seed in zip(flat_targets, given) if y is not None]
+        flat_sources = _operands(sources, "sources")
         with self._in_use():
-            seeds = [ops.ones_like(y) if seed is None else ops.convert(seed, y.dtype) for y, seed in pairs]
-            found = self._tape.gradients([y for y, _ in pairs], seeds, flat_sources)
+            found = self._tape.gradients(*seeds_for(target, output_gradients), flat_sources)
         filled = [ops.zeros_like(x) if g is None and zeros else g for x, g in zip(flat_sources, found)]
-        return nest.pack_sequence_as(sources, filled)
+        return nest.pack_sequence_as(sources, filled, expand_composites=True)
+
+    def jacobian(
+        self,
+        target: TensorLike,
+        sources: Any,
+        unconnected_gradients: str = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """For each source, the derivative of each element of `target`, with shape `target.shape + source.shape`."""
+        y, flat_sources = ops.convert(target), _operands(sources, "sources")
+        found = self._rows_of_jacobians(y, 0, flat_sources, unconnected_gradients)
+        shaped = [
+            None if j is None else ops.reshape(j, (*ops.dims(y), *ops.dims(x))) for j, x in zip(found, flat_sources)
+        ]
+        return nest.pack_sequence_as(sources, shaped)
+
+    def batch_jacobian(
+        self,
+        target: TensorLike,
+        source: Operand,
+        unconnected_gradients: str = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Tensor | None:
+        """The Jacobian of each row of `target` for the same row of `source`. Rows must not affect each other."""
+        y, [x] = ops.convert(target), _operands(source, "source")
+        if min(y.ndim, x.ndim) < 2 or not y.shape[:1].is_compatible_with(x.shape[:1]):
+            raise ValueError(
+                f"`batch_jacobian` needs a target and a source of rank 2 or more with the same first size, "
+                f"but their shapes are {y.shape} and {x.shape}."
+            )
+        [rows] = self._rows_of_jacobians(y, 1, [x], unconnected_gradients)
+        return None if rows is None else ops.reshape(ops.moveaxis(rows, 0, 1), (*ops.dims(y), *ops.dims(x)[1:]))
+
+    def _rows_of_jacobians(
+        self, y: Tensor, batch_axes: int, sources: list[Operand], unconnected: str
+    ) -> list[Tensor | None]:
+        """For each source, the stacked gradients of the elements of `y` after its batch axes."""
+        from toolkit.engine.tracing.loops import scan
+
+        zeros = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
+        shape = ops.dims(y)[batch_axes:]
+        count = math.prod(shape)
+
+        def row(carry: None, position: Tensor) -> tuple[None, list[Tensor | None]]:
+            seed = ops.broadcast_to(ops.reshape(ops.one_hot(position, count, y.dtype), shape), ops.dims(y))
+            pairs = zip(self._tape.gradients([y], [seed], sources), sources)
+            return None, [(ops.zeros_like(x) if zeros else None) if g is None else ops.convert(g) for g, x in pairs]
+
+        with self._in_use():
+            rows: list[Tensor | None] = scan(row, None, ops.iota(count))[1]
+        return rows
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
@@ -100,6 +147,26 @@ class GradientTape:
             variables = self.watched_variables()
             self.reset()
             self.watch(variables)
+
+
+def seeds_for(target: Any, output_gradients: Any = None) -> tuple[list[Tensor], list[Tensor]]:
+    """The tensors of a nest, and the gradient that each starts from: ones, unless one is given."""
+    if target is None:
+        raise TypeError("`target` is None. Pass the tensor to differentiate, such as the loss.")
+    targets = nest.flatten(target)
+    given = [None] * len(targets) if output_gradients is None else nest.flatten(output_gradients)
+    if len(targets) == 1 and not any(isinstance(seed, Operand) or seed is None for seed in given) and len(given) > 1:
+        given = [output_gradients]  # A list of numbers.
+    if len(given) != len(targets):
+        raise ValueError(f"There are {len(targets)} targets, but {len(given)} `output_gradients`.")
+    pairs = [(ops.convert(y), seed) for y, seed in zip(targets, given) if y is not None]
+    return [y for y, _ in pairs], [_seed(y, seed) for y, seed in pairs]
+
+
+def _seed(y: Tensor, given: Any) -> Tensor:
+    if y.shape.rank is None:
+        return ops.cast((y == y) | (y != y), y.dtype) * ops.convert(1 if given is None else given, y.dtype)
+    return ops.broadcast_to(ops.convert(1 if given is None else given, y.dtype), ops.dims(y))
 
 
 def _operands(structure: Any, argument: str) -> list[Operand]:

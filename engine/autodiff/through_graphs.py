@@ -44,7 +44,7 @@ def pull_back(
 ) -> list[Cotangent | None]:
     """Gradients for the inputs and `variables` of a graph from `with_residuals`, given what it returned."""
     known: dict[Symbol, Tensor] = {symbol: y for symbol, y in zip(graph.outputs, outputs) if y is not None}
-    tape = Tape()
+    tape = Tape(integers=any(need and x.dtype.is_integer for x, need in zip(inputs, needed)))
     # One tensor may be passed twice, and each place must get its own gradient.
     distinct = [ops.identity(x) if need else x for x, need in zip(inputs, needed)]
     sources = [*distinct, *variables]

@@ -47,5 +47,9 @@ def trace_body(body: Callable[..., Sequence[Tensor]], specs: Sequence[Spec]) -> 
     """The graph of a function of flat tensors, and the outer tensors that follow its declared inputs."""
     with Recorder() as recorder:
         graph = recorder.finish(body(*map(recorder.input, specs)))
+    return as_body(recorder, graph)
+
+
+def as_body(recorder: Recorder, graph: Graph) -> tuple[Graph, list[Tensor]]:
     graph, variables = hoist_reads(graph)
     return graph, [*recorder.captures, *(variable.read() for variable in variables)]

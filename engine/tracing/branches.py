@@ -14,7 +14,8 @@ from toolkit.engine.dispatch import apply_all
 from toolkit.engine.op import Op
 from toolkit.engine.shapes import Spec
 from toolkit.engine.tensor import Array, Symbol, Tensor, TensorLike
-from toolkit.engine.tracing.bodies import Structured, trace_body
+from toolkit.engine.tracing.alignment import align, filler
+from toolkit.engine.tracing.bodies import Structured, as_body
 from toolkit.engine.tracing.graph import Graph
 from toolkit.engine.tracing.recorder import Recorder, replay
 
@@ -98,23 +99,21 @@ def _padded(graph: Graph, places: Sequence[int], specs: Sequence[Spec]) -> Graph
         return recorder.finish([own[i] if i in own else filler(spec) for i, spec in enumerate(specs)])
 
 
-def filler(spec: Spec) -> Tensor:
-    """Zeros that stand in for a value which does not exist."""
-    return ops.zeros(() if spec.shape.rank is None else [size or 0 for size in spec.shape], spec.dtype)
-
-
 def switch(index: TensorLike, branches: Sequence[Callable[[], Any]]) -> Any:
     """The result of `branches[index]()`, or of the last branch if the index is out of range."""
     index = ops.reshape(ops.cast(index, dtypes.int32), ())
     if state.recorder is None:
         return branches[int(index) if 0 <= int(index) < len(branches) else -1]()
-    results: list[tuple[list[Any], nest.Structure]] = []
-
-    def flat(branch: Callable[[], Any]) -> list[Tensor]:
-        results.append(nest.take_apart(branch()))
-        return [ops.convert(leaf) for leaf in results[-1][0] if leaf is not None]
-
-    traced = [trace_body(functools.partial(flat, branch), ()) for branch in branches]
+    recorders, returned = [Recorder() for _ in branches], []
+    for recorder, branch in zip(recorders, branches):
+        with recorder:
+            returned.append(branch())
+    results, traced = [], []
+    for recorder, own in zip(recorders, returned):
+        with recorder:
+            results.append(nest.take_apart(functools.reduce(align, returned, own)))
+            graph = recorder.finish([ops.convert(leaf) for leaf in results[-1][0] if leaf is not None])
+        traced.append(as_body(recorder, graph))
     (leaves, structure), absent = results[0], [[leaf is None for leaf in result[0]] for result in results]
     for (_, other), gaps in zip(results, absent):
         if not nest.same_structure(structure, other) or gaps != absent[0]:

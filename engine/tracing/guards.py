@@ -16,7 +16,7 @@ import weakref
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from types import CodeType, FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolkit.engine.errors import PythonStateWarning
 from toolkit.engine.frames import is_library_frame, is_library_module
@@ -29,7 +29,13 @@ from toolkit.engine.versioned import Versioned
 _MUTATORS = {"append", "appendleft", "extend", "insert", "pop", "popleft", "remove", "clear", "add", "update"}
 _DEEPEST_CALL = 12
 
-Chain = tuple[CodeType, ...]  # The functions through which a piece of code was reached, ending with itself.
+
+class Chain(NamedTuple):
+    """How a piece of code was reached."""
+
+    codes: tuple[CodeType, ...] = ()  # The functions on the way, ending with the code itself.
+    is_lasting: bool = True  # False if the way began at a local variable, which may hold what the trace itself made.
+
 
 # Guards on places that traces themselves change. One trace's count must not make its siblings stale.
 _self_inflicted: weakref.WeakSet[Guard] = weakref.WeakSet()
@@ -42,7 +48,8 @@ class _Sighting:
     label: str
     before: Any
     chains: list[Chain] = field(default_factory=list)
-    written_at: tuple[str, int] | None = None
+    is_written: bool = False
+    written_at: tuple[str, int] | None = None  # Only for state that outlives the trace.
     siblings: list[Guard] = field(default_factory=list)  # Other traces' guards on the place that held at first.
 
     @property
@@ -67,7 +74,7 @@ class Survey:
         self._run_later: set[CodeType] = set()
 
     def see_call(self, function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
-        self._follow(function, (), args, kwargs, installed_too=True)
+        self._follow(function, Chain(is_lasting=not self._scanned), args, kwargs, installed_too=True)
 
     def see_object(self, owner: object) -> None:
         """Reads the methods that a user's subclass overrides, before the library calls them."""
@@ -77,7 +84,7 @@ class Survey:
         for base in type(owner).__mro__[:-1]:
             for name, method in () if base in ours else list(vars(base).items()):
                 if name not in ("__init__", "build") and any(name in vars(each) for each in ours):
-                    self._follow(method, (), (owner,))
+                    self._follow(method, Chain(), (owner,))
 
     def see_frame(self, frame: FrameType | None) -> None:
         while frame is not None and frame not in self._frames and frame not in self._outside:
@@ -116,7 +123,7 @@ class Survey:
         self._scanned.clear()
         guards = []
         for each in self._sightings.values():
-            if all(not self._run_later.isdisjoint(chain) for chain in each.chains) or each.place.read() is GONE:
+            if all(not self._run_later.isdisjoint(chain.codes) for chain in each.chains) or each.place.read() is GONE:
                 continue
             changed, is_stable = each.changed, not isinstance(each.place.read(), Symbol)
             if changed and warn and each.written_at and not each.is_lazy:
@@ -124,7 +131,7 @@ class Survey:
             for sibling in each.siblings if changed else ():
                 sibling.refresh()
             # A list that the code only adds to, such as a log, has no bearing on the graph.
-            if is_stable and not (each.written_at and isinstance(each.place, places.Contents)):
+            if is_stable and not (each.is_written and isinstance(each.place, places.Contents)):
                 guards.append(Guard(each.place, each.label))
                 if changed:
                     _self_inflicted.add(guards[-1])
@@ -137,7 +144,13 @@ class Survey:
         code = frame.f_code
         # Only a frame that has returned tells which function it ran.
         owners = [each for each in gc.get_referents(frame) if isinstance(each, FunctionType) and each.__code__ is code]
-        self._scan(autograph.original(code), frame.f_globals, frame.f_locals, owners[0] if owners else None, ())
+        self._scan(
+            autograph.original(code),
+            frame.f_globals,
+            frame.f_locals,
+            owners[0] if owners else None,
+            Chain(is_lasting=False),
+        )
 
     def _follow(
         self,
@@ -148,7 +161,7 @@ class Survey:
         installed_too: bool = False,
     ) -> None:
         """Scans the code that calling `value` would run, if that is the user's."""
-        if len(chain) > _DEEPEST_CALL or isinstance(value, (*PLAIN, Operand, type, ModuleType)):
+        if len(chain.codes) > _DEEPEST_CALL or isinstance(value, (*PLAIN, Operand, type, ModuleType)):
             return
         if isinstance(value, FunctionType):
             code = autograph.original(value.__code__)
@@ -175,7 +188,7 @@ class Survey:
         chain: Chain,
     ) -> None:
         local = {name: value for name, value in local.items() if not isinstance(value, (*PLAIN, *CONTAINERS, Operand))}
-        key = id(code), id(function), *map(id, local.values())
+        key = id(code), id(function), chain.is_lasting, *map(id, local.values())
         if key in self._scanned:
             return
         self._scanned[key] = code, function, local
@@ -192,10 +205,10 @@ class Survey:
         cells: Mapping[str, Place],
         chain: Chain,
     ) -> None:
-        chain = (*chain, code)
+        chain = Chain((*chain.codes, code), chain.is_lasting)
         for access in accesses(code):
             if access.is_global and (access.root in namespace or access.writes):
-                self._walk(places.Entry(namespace, access.root), None, access, chain)
+                self._walk(places.Entry(namespace, access.root), None, access, Chain(chain.codes))
             elif not access.is_global and access.root in cells:
                 self._walk(cells[access.root], None, access, chain)
             elif not access.is_global and access.root in local:
@@ -206,7 +219,7 @@ class Survey:
 
     def _walk(self, root: Place | None, value: Any, access: Access, chain: Chain) -> None:
         """Notes each place along a path, and follows the function at its end."""
-        label, where = access.root, (chain[-1].co_filename, access.line)
+        label, where = access.root, (chain.codes[-1].co_filename, access.line)
         if root is not None:
             value = self._note(root, label, chain, where if access.writes and not access.steps else None)
         for position, step in enumerate(access.steps, 1):
@@ -251,14 +264,14 @@ class Survey:
         value = place.read()
         if isinstance(value, ModuleType) and not written_at:
             return value
-        if place.identity not in self._sightings:
+        sighting = self._sightings.get(place.identity)
+        if sighting is None or sighting.place.owner() is None:
             siblings = [each for each in _self_inflicted if each.place.identity == place.identity and each.holds()]
-            self._sightings[place.identity] = _Sighting(place, label, value, siblings=siblings)
-        sighting = self._sightings[place.identity]
-        if sighting.place.owner() is None:
-            sighting.place = place
+            sighting = self._sightings[place.identity] = _Sighting(place, label, value, siblings=siblings)
         sighting.chains.append(chain)
-        sighting.written_at = sighting.written_at or written_at
+        sighting.is_written = sighting.is_written or written_at is not None
+        if chain.is_lasting:
+            sighting.written_at = sighting.written_at or written_at
         return value
 
 

@@ -16,7 +16,8 @@ from toolkit.engine.errors import InvalidArgumentError, OutOfRangeError
 from toolkit.engine.op import CALLS_PYTHON, Effects, HostOnly, Op
 from toolkit.engine.shapes import Spec
 from toolkit.engine.tensor import Array, EagerTensor, Tensor
-from toolkit.engine.tracing.branches import cond, filler
+from toolkit.engine.tracing.alignment import filler
+from toolkit.engine.tracing.branches import cond
 from toolkit.engine.tracing.loops import while_loop
 
 _HANDLE = Spec((), dtypes.variant)
@@ -85,6 +86,20 @@ class Next(Op, HostOnly):
         return np.array(True), *(leaf.peek() for leaf in leaves)
 
 
+class Optional:
+    """An iterator's next element, if there was one."""
+
+    def __init__(self, present: Any, value: Any) -> None:
+        self._present, self._value = present, value
+
+    def has_value(self, name: str | None = None) -> Tensor:
+        return ops.convert(self._present)
+
+    def get_value(self, name: str | None = None) -> Any:
+        ops.check(self._present, lambda: InvalidArgumentError("The optional has no value. Test `has_value()` first."))
+        return self._value
+
+
 class TracedIterator:
     """Stands for an iterator within a trace."""
 
@@ -110,6 +125,9 @@ class TracedIterator:
 
     def get_next(self) -> Any:
         return self.advance(required=True)[1]
+
+    def get_next_as_optional(self) -> Optional:
+        return Optional(*self.advance(required=False))
 
     def advance(self, *, required: bool) -> tuple[Tensor, Any]:
         """Whether there was another element, and that element."""

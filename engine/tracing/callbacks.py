@@ -1,0 +1,239 @@
+"""Calling Python from a running graph."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from toolkit.engine import context, dtypes, nest, ops
+from toolkit.engine.autodiff.tape import Tape
+from toolkit.engine.context import state
+from toolkit.engine.dispatch import apply_all
+from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.op import CALLS_PYTHON, WORLD, Effects, HostOnly, Op
+from toolkit.engine.shapes import Spec
+from toolkit.engine.tensor import Array, Operand, Tensor
+from toolkit.engine.tracing import explicit
+from toolkit.engine.tracing.iteration import boxed
+
+if TYPE_CHECKING:
+    from toolkit.engine.op import Gradient
+
+Flat = Callable[..., Sequence[Tensor]]
+
+
+@dataclass(frozen=True, eq=False)
+class PyFunction(Op, HostOnly):
+    """Runs a function of eager tensors. With `taped`, one more result holds what its gradient needs."""
+
+    function: Flat
+    results: Sequence[Spec]
+    differentiable: bool = True
+    taped: bool = False
+
+    @property
+    def effects(self) -> Effects:
+        return CALLS_PYTHON
+
+    def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
+        return [*self.results, *[Spec((), dtypes.variant)] * self.taped]
+
+    def forward_all(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        tape = Tape()
+        with context.running_python(), context.changed(tapes=(tape,) if self.taped else ()):
+            # A backend may reuse its buffers, and the function may keep its arguments.
+            tensors = [ops.from_array(array.copy()) for array in inputs]
+            for x in tensors:
+                tape.watch(x)
+            outputs = self.function(*tensors)
+            return [*(y.peek() for y in outputs), *[boxed(_Pullback(tape, tensors, outputs))] * self.taped]
+
+    def with_residuals(self) -> tuple[Op, int | None]:
+        if self.taped or not self.differentiable:
+            return self, None
+        return dataclasses.replace(self, taped=True), len(self.results)
+
+    def backward(
+        self,
+        upstream: Sequence[Tensor | None],
+        outputs: Sequence[Tensor],
+        inputs: Sequence[Tensor],
+        needed: Sequence[bool],
+    ) -> Sequence[Gradient]:
+        if not self.differentiable:
+            return [None] * len(inputs)
+        given = {place: gradient for place, gradient in enumerate(upstream[:-1]) if gradient is not None}
+        wanted = [place for place, need in enumerate(needed) if need]
+
+        def pull_back(record: Tensor, *seeds: Tensor) -> Sequence[Tensor]:
+            gradients: Sequence[Tensor] = record.item()(dict(zip(given, seeds)), wanted)
+            return gradients
+
+        op = _PyGradient(pull_back, [inputs[place].spec for place in wanted])
+        found = dict(zip(wanted, apply_all(op, [outputs[-1], *given.values()])))
+        return [found.get(place) for place in range(len(inputs))]
+
+
+@dataclass(frozen=True, eq=False)
+class _PyGradient(PyFunction):
+    differentiable: bool = False
+
+    def backward(self, *arguments: Any, **named: Any) -> Sequence[Gradient]:
+        raise LookupError("A traced `py_function` can be differentiated only once. Use ops for higher orders.")
+
+
+@dataclass
+class _Pullback:
+    tape: Tape
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+
+    def __call__(self, seeds: dict[int, Tensor], wanted: Sequence[int]) -> list[Tensor]:
+        sources = [self.inputs[place] for place in wanted]
+        found = self.tape.gradients([self.outputs[place] for place in seeds], list(seeds.values()), sources)
+        return [ops.zeros_like(x) if g is None else ops.convert(g) for x, g in zip(sources, found)]
+
+
+def py_function(
+    func: Callable[..., Any] | None = None, inp: Any = None, Tout: Any = None, name: str | None = None
+) -> Any:
+    """Calls `func` with eager tensors each time that the graph runs. Gradients pass through it to `inp`.
+
+    `Tout` is a dtype or a spec, or a list of those. Without `inp`, this is a decorator.
+    """
+    return _callback(func, inp, Tout, on_arrays=False)
+
+
+def numpy_function(
+    func: Callable[..., Any] | None = None,
+    inp: Any = None,
+    Tout: Any = None,
+    stateful: bool = True,
+    name: str | None = None,
+) -> Any:
+    """As `py_function`, but with NumPy arrays and no gradient."""
+    return _callback(func, inp, Tout, on_arrays=True)
+
+
+def _callback(func: Any, inp: Any, results: Any, on_arrays: bool) -> Any:
+    if results is None:
+        raise TypeError("`Tout` is missing. Give the dtype of each result, or [] if there is none.")
+    if func is None:
+        return functools.partial(_callback, inp=inp, results=results, on_arrays=on_arrays)
+    if inp is None:
+        return functools.wraps(func)(lambda *args: _callback(func, args, results, on_arrays))
+    is_list = isinstance(results, (list, tuple))
+    specs = [each if isinstance(each, Spec) else Spec(None, each) for each in (results if is_list else [results])]
+
+    def call(*tensors: Tensor) -> list[Tensor]:
+        returned = (
+            func(*(x.numpy() if x.dtype is dtypes.string else np.array(x) for x in tensors))
+            if on_arrays
+            else func(*tensors)
+        )
+        return _as_declared(returned, specs, is_list)
+
+    inputs = [ops.convert(x) for x in inp]
+    if state.recorder is None:
+        outputs: Sequence[Tensor] = call(*inputs)
+    else:
+        if state.survey is not None:
+            state.survey.ignore(func)
+        outputs = apply_all(PyFunction(call, specs, differentiable=not on_arrays), inputs)
+    if not specs:
+        return explicit.last_operation()
+    return list(outputs) if is_list else outputs[0]
+
+
+def _as_declared(returned: Any, specs: Sequence[Spec], is_list: bool) -> list[Tensor]:
+    if not specs:
+        return []
+    several = isinstance(returned, (list, tuple)) and (len(specs) > 1 or (is_list and len(returned) == 1))
+    values = list(returned) if several else [returned]
+    if len(values) != len(specs) or any(value is None for value in values):
+        raise InvalidArgumentError(
+            f"`Tout` declares {len(specs)} results, but the function returned {returned!r:.200}."
+        )
+    tensors = [ops.convert(value, spec.dtype) for value, spec in zip(values, specs)]
+    for tensor, spec in zip(tensors, specs):
+        if not spec.is_compatible_with(tensor):
+            raise InvalidArgumentError(f"`Tout` declares {spec}, but the function returned shape {tensor.shape}.")
+    return tensors
+
+
+@dataclass(frozen=True, eq=False)
+class Print(Op, HostOnly):
+    show: Callable[[Sequence[Array]], None]
+
+    @property
+    def effects(self) -> Effects:
+        return Effects(writes=(WORLD,))
+
+    def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
+        return ()
+
+    def forward_all(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        self.show(inputs)
+        return ()
+
+
+class _Text(str):
+    """Shows as it is, even inside a container."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def print_values(
+    *inputs: Any,
+    output_stream: Any = None,
+    summarize: int | None = 3,
+    sep: str = " ",
+    end: str = "\n",
+    name: str | None = None,
+) -> Any:
+    """Prints tensors and other values each time that the graph runs, by default on standard error.
+
+    `summarize` is how many elements to show at each end of an axis; -1 shows all.
+    """
+    leaves, structure = nest.take_apart(inputs)
+    edge = 3 if summarize is None else summarize
+
+    def show(arrays: Sequence[Array]) -> None:
+        remaining = iter(arrays)
+        shown = [_Text(_format(next(remaining), edge)) if isinstance(leaf, Operand) else leaf for leaf in leaves]
+        _write(sep.join(map(str, nest.assemble(structure, shown))) + end, output_stream)
+
+    apply_all(Print(show), [ops.convert(leaf) for leaf in leaves if isinstance(leaf, Operand)])
+    return explicit.last_operation()
+
+
+def _format(array: Array, edge: int, depth: int = 0) -> str:
+    if not array.ndim:
+        item = array[()]
+        if isinstance(item, bytes):
+            text = item.decode(errors="backslashreplace")
+            return f'"{text}"' if depth else text
+        return f"{item:.{17 if array.itemsize == 8 else 9}g}" if array.dtype.kind == "f" else str(item + 0)
+    is_cut = 0 <= edge < len(array) / 2
+    positions = [*range(edge), None, *range(len(array) - edge, len(array))] if is_cut else range(len(array))
+    parts = ["..." if position is None else _format(array[position, ...], edge, depth + 1) for position in positions]
+    return f"[{(chr(10) * (array.ndim - 1) + ' ' * (depth + 1 if array.ndim > 1 else 1)).join(parts)}]"
+
+
+def _write(text: str, stream: Any) -> None:
+    if isinstance(stream, str) and stream.startswith("file://"):
+        with open(stream.removeprefix("file://"), "a", encoding="utf-8") as file:
+            file.write(text)
+    elif stream is None or hasattr(stream, "write"):
+        print(text, end="", file=stream or sys.stderr, flush=True)
+    elif callable(stream):  # Such as `logging.info`.
+        stream(text.removesuffix("\n"))
+    else:
+        raise ValueError(f"`output_stream` must be a stream, a logging function or 'file://path', but is {stream!r}.")

@@ -1,0 +1,281 @@
+"""Graphs that are built op by op and run later by a session, as in TensorFlow 1.
+
+Only what a fetch needs runs, so nothing orders effects unless the user says so.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+from toolkit.engine import context, nest, ops
+from toolkit.engine.context import state
+from toolkit.engine.dispatch import apply_all
+from toolkit.engine.op import Op
+from toolkit.engine.ops.checks import Check
+from toolkit.engine.ops.conversion import Constant
+from toolkit.engine.shapes import Spec
+from toolkit.engine.tensor import EagerTensor, Symbol, Tensor, TensorLike
+from toolkit.engine.tracing.graph import Node
+from toolkit.engine.tracing.recorder import Recorder
+from toolkit.engine.variable import Assign, Read, Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Placeholder(Op):
+    """A value that a session is fed. Its input, if it has one, is the default."""
+
+    spec: Spec
+
+    def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
+        return (self.spec,)
+
+    def backward(self, upstream: Sequence[Tensor | None], *rest: Any, **named: Any) -> Sequence[Tensor | None]:
+        return upstream
+
+
+class NoOp(Op):
+    """Does nothing, after its control edges."""
+
+    def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
+        return ()
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """A node of an explicit graph, which a session can run for its effects."""
+
+    graph: ExplicitGraph
+    node: Node
+
+    @property
+    def type(self) -> str:
+        return self.node.op.name
+
+    @property
+    def inputs(self) -> Sequence[Tensor]:
+        return self.node.inputs
+
+    @property
+    def outputs(self) -> Sequence[Tensor]:
+        return self.node.outputs
+
+    def run(self, feed_dict: Any = None, session: Any = None) -> None:
+        from toolkit.engine.tracing.session import run_in
+
+        run_in(session, self, feed_dict)
+
+
+class ExplicitGraph(Recorder):
+    """This is `tf.Graph`."""
+
+    def __init__(self) -> None:
+        with context.running_python():
+            super().__init__()
+        self.collections: defaultdict[Any, list[Any]] = defaultdict(list)
+        self.needs_initializing: set[Variable] = set()
+        self.initializers: set[Node] = set()
+        self.holders: dict[Variable, Any] = {}  # The session whose value each variable has at present.
+        self.required: Sequence[Node] = ()  # What `control_dependencies` asks of each new node.
+        self._unclaimed_checks: list[Node] = []
+        self._names: Counter[str] = Counter()
+
+    @contextmanager
+    def as_default(self) -> Iterator[Self]:
+        """Within the block, ops are added to this graph instead of running."""
+        with context.running_python(), context.changed(recorder=self, graph=self, scope=(), autograph=None):
+            yield self
+
+    def _control_edges(self, node: Node) -> Sequence[Node]:
+        # An op's own checks, such as those on indices, come just before it and run whenever it does.
+        edges = [*self.required, *self._unclaimed_checks]
+        if isinstance(node.op, Check):
+            self._unclaimed_checks = [node]
+        elif not isinstance(node.op, Constant):
+            self._unclaimed_checks = []
+        if isinstance(node.op, Assign) and node.op.variable.is_stream:  # Whoever draws a key advances the stream.
+            reads = (each for each in reversed(self.nodes) if isinstance(each.op, Read))
+            drawn = next((each for each in reads if each.op.variables[0] is node.op.variable), None)
+            if drawn is not None:
+                drawn.after = [*drawn.after, node]
+        return edges
+
+    def add_operation(self, after: Sequence[Node]) -> Operation:
+        self.add(NoOp(), ())
+        self.nodes[-1].after = [*self.nodes[-1].after, *after]
+        return Operation(self, self.nodes[-1])
+
+    def unique_name(self, name: str) -> str:
+        self._names[name] += 1
+        return name if self._names[name] == 1 else self.unique_name(f"{name}_{self._names[name] - 1}")
+
+    def add_variable(self, variable: Variable, initial: Tensor) -> None:
+        if isinstance(initial, Symbol) and initial.graph is self:
+            self.needs_initializing.add(variable)
+        else:  # Made aside from the graph, as a layer's weights and an optimizer's slots are, and usable at once.
+            initial = EagerTensor(variable.storage.lend(), variable.dtype)
+        with self.as_default(), control_dependencies(None):
+            apply_all(Assign(variable), [initial])
+            self.initializers.add(self.nodes[-1])
+            variable.initializer = Operation(self, self.nodes[-1])
+        self.collections["variables"].append(variable)
+        if variable.trainable:
+            self.collections["trainable_variables"].append(variable)
+
+    def after_assignment(self, variable: Variable) -> Tensor | Variable:
+        """The variable's value once the last node has run."""
+        if variable.is_stream:
+            return variable
+        with control_dependencies([Operation(self, self.nodes[-1])]):
+            return variable.read()
+
+    def global_variables(self) -> list[Variable]:
+        return self.get_collection("variables")
+
+    def trainable_variables(self) -> list[Variable]:
+        return self.get_collection("trainable_variables")
+
+    def add_to_collection(self, name: Any, value: Any) -> None:
+        self.collections[name].append(value)
+
+    def get_collection(self, name: Any, scope: str | None = None) -> list[Any]:
+        return [each for each in self.collections[name] if not scope or getattr(each, "name", "").startswith(scope)]
+
+    def get_operations(self) -> list[Operation]:
+        return [Operation(self, node) for node in self.nodes]
+
+    def get_tensor_by_name(self, name: str) -> Tensor:
+        for node in self.nodes:
+            for tensor in node.outputs:
+                if tensor.name == name:
+                    return tensor
+        raise KeyError(f"The graph has no tensor named {name!r}. Only placeholders keep the names that they are given.")
+
+
+Graph = ExplicitGraph
+_global_graph = functools.cache(ExplicitGraph)
+
+
+def default_graph() -> ExplicitGraph:
+    return state.graph or _global_graph()
+
+
+def reset_default_graph() -> None:
+    was_in_use = state.graph is not None and state.graph is _global_graph()
+    _global_graph.cache_clear()
+    if was_in_use:
+        set_graph_mode(True)
+
+
+def set_graph_mode(enabled: bool) -> None:
+    """Switches this thread between eager execution and building the process's default graph."""
+    state.recorder = state.graph = _global_graph() if enabled else None
+
+
+def graph_mode() -> Any:
+    """Within the block, ops are added to the default graph instead of running."""
+    return default_graph().as_default()
+
+
+def building() -> bool:
+    """Whether ops go straight to an explicit graph, rather than into a function, branch or loop."""
+    return state.graph is not None and state.recorder is state.graph
+
+
+def placeholder(spec: Spec, default: TensorLike = None) -> Tensor:
+    if not building():
+        raise RuntimeError(
+            "A placeholder needs a graph. Use `with Graph().as_default()`, or call `disable_eager_execution()` first."
+        )
+    if spec.name is not None:
+        spec = Spec(spec.shape, spec.dtype, f"{default_graph().unique_name('/'.join((*state.scope, spec.name)))}:0")
+    return apply_all(Placeholder(spec), [] if default is None else [ops.convert(default, spec.dtype)])[0]
+
+
+def _nodes_of(items: Any) -> list[Node]:
+    leaves = nest.flatten(items, expand_composites=True)
+    return [leaf.node for leaf in leaves if isinstance(leaf, (Operation, Symbol)) and leaf.node is not None]
+
+
+@contextmanager
+def control_dependencies(control_inputs: Any) -> Iterator[None]:
+    """In an explicit graph, the block's ops run after these; None lifts such demands. Elsewhere order is automatic."""
+    if not building():
+        yield
+        return
+    graph = default_graph()
+    before, graph.required = (
+        graph.required,
+        () if control_inputs is None else [*graph.required, *_nodes_of(control_inputs)],
+    )
+    try:
+        yield
+    finally:
+        graph.required = before
+
+
+def group(*inputs: Any, name: str | None = None) -> Operation | None:
+    """An op that runs all of `inputs`. Outside an explicit graph they run anyway, and this is None."""
+    return default_graph().add_operation(_nodes_of(inputs)) if building() else None
+
+
+def no_op(name: str | None = None) -> Operation | None:
+    return group()
+
+
+def last_operation() -> Operation | None:
+    """The op that was just added, for functions that have no tensor to return."""
+    return default_graph().add_operation(default_graph().nodes[-1:]) if building() else None
+
+
+@contextmanager
+def grouped() -> Iterator[Operation | None]:
+    """Gives an op that runs all of the block's writes, in order; or None outside an explicit graph."""
+    operation = no_op()
+    if operation is None:
+        yield None
+        return
+    nodes = operation.graph.nodes
+    start = len(nodes)
+    yield operation
+    writes = [node for node in nodes[start:] if node.op.effects.writes and node not in operation.graph.initializers]
+    operation.node.after = [*operation.node.after, *writes]
+    no_op()  # Takes up the block's last check, which would otherwise fall to the next op.
+
+
+class AutomaticControlDependencies:
+    """In an explicit graph, makes each marked result run all of the block's writes, in order."""
+
+    def __enter__(self) -> Self:
+        self._group = grouped()
+        self._writes = self._group.__enter__()
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self._group.__exit__(*exception)
+
+    def mark_as_return(self, tensor: Any) -> Any:
+        """The value to use in place of `tensor`."""
+        if self._writes is None:
+            return tensor
+        with control_dependencies([self._writes]):
+            return nest.map_structure(self._marked, tensor, expand_composites=True)
+
+    @staticmethod
+    def _marked(leaf: Any) -> Any:
+        return None if leaf is None else group(leaf) if isinstance(leaf, Operation) else ops.identity(leaf)
+
+
+def automatic_control_dependencies(f: Callable[..., Any]) -> Callable[..., Any]:
+    """Runs `f` under `AutomaticControlDependencies`, and marks all that it returns."""
+
+    @functools.wraps(f)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with AutomaticControlDependencies() as scope:
+            return scope.mark_as_return(f(*args, **kwargs))
+
+    return wrapper

@@ -1,0 +1,57 @@
+"""TensorFlow 1's names: graphs, sessions and variable scopes. Every other name is the one in `toolkit.tf`."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from typing import Any
+
+from toolkit import tf as _tf
+from toolkit.engine import gradients
+from toolkit.engine.tracing.explicit import default_graph as get_default_graph
+from toolkit.engine.tracing.explicit import reset_default_graph
+from toolkit.engine.tracing.session import InteractiveSession, Session
+from toolkit.engine.tracing.session import default_session as get_default_session
+from toolkit.tf.compat.v1.graphs import *  # noqa: F403
+from toolkit.tf.compat.v1.graphs import __all__ as _of_graphs
+from toolkit.tf.compat.v1.modes import *  # noqa: F403
+from toolkit.tf.compat.v1.modes import __all__ as _of_modes
+from toolkit.tf.compat.v1.scopes import AUTO_REUSE, VariableScope, get_variable, get_variable_scope, variable_scope
+
+# What TensorFlow 2 moved or renamed.
+_MOVED = {
+    **{name: f"math.{name}" for name in ("log", "log1p", "rsqrt", "ceil", "erf", "is_nan", "is_inf", "is_finite")},
+    **{name: f"math.{name}" for name in ("mod", "reciprocal", "squared_difference", "count_nonzero", "cumprod")},
+    **{name: f"math.{name}" for name in ("segment_sum", "unsorted_segment_sum", "confusion_matrix")},
+    **{f"assert_{name}": f"debugging.assert_{name}" for name in ("positive", "negative", "non_negative", "near")},
+    **{f"assert_{name}": f"debugging.assert_{name}" for name in ("less_equal", "greater_equal", "none_equal")},
+    **{f"random_{name}": f"random.{name}" for name in ("normal", "uniform", "shuffle")},
+    "check_numerics": "debugging.check_numerics",
+    "glorot_normal_initializer": "initializers.GlorotNormal",
+    "glorot_uniform_initializer": "initializers.GlorotUniform",
+    "matrix_inverse": "linalg.inv",
+    "py_func": "numpy_function",
+    "set_random_seed": "random.set_seed",
+    "truncated_normal": "random.truncated_normal",
+    "truncated_normal_initializer": "initializers.TruncatedNormal",
+    "variance_scaling_initializer": "initializers.VarianceScaling",
+}
+
+__all__ = [
+    *("AUTO_REUSE", "InteractiveSession", "Session", "VariableScope", "get_default_graph", "get_default_session"),
+    *("get_variable", "get_variable_scope", "gradients", "reset_default_graph", "variable_scope"),
+]
+__all__ += _of_graphs
+__all__ += _of_modes
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("data", "train"):
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in _MOVED or (not name.startswith("_") and hasattr(_tf, name)):
+        return functools.reduce(getattr, _MOVED.get(name, name).split("."), _tf)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_MOVED, *dir(_tf)})

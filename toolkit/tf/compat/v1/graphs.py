@@ -1,0 +1,129 @@
+"""Placeholders, collections and assignments in explicit graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from toolkit.engine import IndexedSlices, Spec, Tensor, Variable, ops
+from toolkit.engine.tensor import TensorLike
+from toolkit.engine.tracing import explicit
+
+__all__ = [
+    "GraphKeys",
+    "add_to_collection",
+    "assign",
+    "assign_add",
+    "assign_sub",
+    "get_collection",
+    "global_variables",
+    "global_variables_initializer",
+    "initialize_all_variables",
+    "local_variables",
+    "local_variables_initializer",
+    "placeholder",
+    "placeholder_with_default",
+    "scatter_add",
+    "scatter_sub",
+    "scatter_update",
+    "to_float",
+    "to_int32",
+    "to_int64",
+    "trainable_variables",
+    "variables_initializer",
+]
+
+
+class GraphKeys:
+    GLOBAL_VARIABLES = "variables"
+    TRAINABLE_VARIABLES = "trainable_variables"
+    LOCAL_VARIABLES = "local_variables"
+    GLOBAL_STEP = "global_step"
+    LOSSES = "losses"
+    REGULARIZATION_LOSSES = "regularization_losses"
+    UPDATE_OPS = "update_ops"
+
+
+def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
+    """A tensor that each `Session.run` is fed."""
+    return explicit.placeholder(Spec(shape, dtype, name))
+
+
+def placeholder_with_default(input: TensorLike, shape: Any, name: str | None = None) -> Tensor:
+    default = ops.convert(input)
+    default.shape.merge_with(shape)
+    return explicit.placeholder(Spec(shape, default.dtype, name), default) if explicit.building() else default
+
+
+def add_to_collection(name: Any, value: Any) -> None:
+    explicit.default_graph().add_to_collection(name, value)
+
+
+def get_collection(key: Any, scope: str | None = None) -> list[Any]:
+    return explicit.default_graph().get_collection(key, scope)
+
+
+def global_variables(scope: str | None = None) -> list[Variable]:
+    return get_collection(GraphKeys.GLOBAL_VARIABLES, scope)
+
+
+def trainable_variables(scope: str | None = None) -> list[Variable]:
+    return get_collection(GraphKeys.TRAINABLE_VARIABLES, scope)
+
+
+def local_variables(scope: str | None = None) -> list[Variable]:
+    return get_collection(GraphKeys.LOCAL_VARIABLES, scope)
+
+
+def variables_initializer(var_list: Sequence[Variable], name: str = "init") -> explicit.Operation | None:
+    return explicit.group([variable.initializer for variable in var_list])
+
+
+def global_variables_initializer() -> explicit.Operation | None:
+    """An op that gives every variable made so far its first value."""
+    return variables_initializer(global_variables())
+
+
+def local_variables_initializer() -> explicit.Operation | None:
+    return variables_initializer(local_variables())
+
+
+initialize_all_variables = global_variables_initializer
+
+
+def assign(
+    ref: Variable, value: TensorLike, validate_shape: Any = None, use_locking: Any = None, name: Any = None
+) -> Any:
+    return ref.assign(value)
+
+
+def assign_add(ref: Variable, value: TensorLike, use_locking: Any = None, name: Any = None) -> Any:
+    return ref.assign_add(value)
+
+
+def assign_sub(ref: Variable, value: TensorLike, use_locking: Any = None, name: Any = None) -> Any:
+    return ref.assign_sub(value)
+
+
+def scatter_update(ref: Variable, indices: Any, updates: Any, use_locking: bool = True, name: Any = None) -> Any:
+    return ref.scatter_update(IndexedSlices(updates, indices))
+
+
+def scatter_add(ref: Variable, indices: Any, updates: Any, use_locking: bool = False, name: Any = None) -> Any:
+    return ref.scatter_add(IndexedSlices(updates, indices))
+
+
+def scatter_sub(ref: Variable, indices: Any, updates: Any, use_locking: bool = False, name: Any = None) -> Any:
+    return ref.scatter_sub(IndexedSlices(updates, indices))
+
+
+def to_float(x: TensorLike, name: Any = None) -> Tensor:
+    return ops.cast(x, "float32")
+
+
+def to_int32(x: TensorLike, name: Any = None) -> Tensor:
+    return ops.cast(x, "int32")
+
+
+def to_int64(x: TensorLike, name: Any = None) -> Tensor:
+    return ops.cast(x, "int64")
