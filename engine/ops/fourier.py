@@ -1,0 +1,144 @@
+"""Complex numbers and Fourier transforms. Transforms take real and imaginary parts apart, and so have gradients."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import ops
+from toolkit.engine.ops.arithmetic import hypot
+from toolkit.engine.ops.dimensions import Size
+from toolkit.engine.ops.host import HostFunction
+from toolkit.engine.ops.rearranging import fitted, pick
+from toolkit.engine.ops.sizes import larger, require, require_same_shape
+from toolkit.engine.shapes import Spec, broadcast_shapes
+from toolkit.engine.tensor import Array, Tensor, TensorLike
+
+Pair = tuple[Tensor, Tensor]
+
+
+def _joined(real: Array, imaginary: Array) -> Array:
+    result = np.empty(np.broadcast_shapes(real.shape, imaginary.shape), np.result_type(real, np.complex64))
+    result.real, result.imag = real, imaginary
+    return result
+
+
+_JOIN = HostFunction(
+    "complex",
+    _joined,
+    lambda a, b: Spec(broadcast_shapes(a.shape, b.shape), np.result_type(a.dtype.numpy, np.complex64)),
+)
+_PARTS = HostFunction("parts", lambda z: (z.real, z.imag), lambda z: [Spec(z.shape, f"float{4 * z.dtype.size}")] * 2)
+
+
+def make_complex(real: TensorLike, imaginary: TensorLike) -> Tensor:
+    return _JOIN(*map(ops.as_float, ops.promote(real, imaginary)))[0]
+
+
+def real(z: TensorLike) -> Tensor:
+    z = ops.convert(z)
+    return _PARTS(z)[0] if z.dtype.is_complex else z
+
+
+def imaginary(z: TensorLike) -> Tensor:
+    z = ops.convert(z)
+    return _PARTS(z)[1] if z.dtype.is_complex else ops.zeros_like(z)
+
+
+def conjugate(z: TensorLike) -> Tensor:
+    z = ops.convert(z)
+    return make_complex(real(z), -imaginary(z)) if z.dtype.is_complex else z
+
+
+def magnitude(z: TensorLike) -> Tensor:
+    z = ops.convert(z)
+    return hypot(real(z), imaginary(z)) if z.dtype.is_complex else ops.absolute(z)
+
+
+def angle(z: TensorLike) -> Tensor:
+    return ops.arctan2(imaginary(z), real(z))
+
+
+def _transformed(real: Array, imaginary: Array, rank: int) -> tuple[Array, Array]:
+    spectrum = np.fft.fftn(_joined(real, imaginary), axes=range(-rank, 0)) if real.size else real
+    return spectrum.real, spectrum.imag
+
+
+def fft(real: TensorLike, imaginary: TensorLike, rank: int = 1) -> Pair:
+    """The discrete Fourier transform of the last `rank` axes."""
+
+    def gradient(upstream: Sequence[Tensor], *_: Any) -> Pair:
+        return fft(upstream[1], upstream[0], rank)[::-1]  # Swapping the parts conjugates the transform.
+
+    parts = [ops.as_float(part) for part in ops.promote(real, imaginary)]
+    require_same_shape(parts[0], parts[1], "The real and imaginary parts")
+    require(parts[0].ndim >= rank, f"This transform needs {rank} axes, but the shape is {parts[0].shape}.")
+    real, imaginary = HostFunction("fft", functools.partial(_transformed, rank=rank), lambda a, b: [a, a], gradient)(
+        *parts
+    )
+    return real, imaginary
+
+
+def inverse_fft(real: TensorLike, imaginary: TensorLike, rank: int = 1) -> Pair:
+    imaginary, real = fft(imaginary, real, rank)
+    count = ops.count(real, range(-rank, 0), real.dtype)
+    return real / count, imaginary / count
+
+
+def real_fft(x: TensorLike, length: Size = None) -> Pair:
+    """The transform of a real signal, at the frequencies that are not negative."""
+    x = ops.as_float(x) if length is None else fitted(ops.as_float(x), length, -1)
+    (real, imaginary), kept = fft(x, ops.zeros_like(x)), ops.dims(x)[-1] // 2 + 1
+    return real[..., :kept], imaginary[..., :kept]
+
+
+def inverse_real_fft(real: TensorLike, imaginary: TensorLike, length: Size = None) -> Tensor:
+    length = 2 * (ops.dims(real)[-1] - 1) if length is None else length
+    bins = ops.iota(length)
+    mirrored = ops.minimum(bins, length - bins)
+    real, imaginary = (
+        pick(fitted(ops.as_float(part), length // 2 + 1, -1), mirrored, -1) for part in (real, imaginary)
+    )
+    return inverse_fft(real, ops.where(bins == mirrored, imaginary, -imaginary))[0]
+
+
+def _frame_positions(count: Size, length: int, stride: int) -> Tensor:
+    return ops.iota(count)[:, None] * stride + ops.iota(length)
+
+
+def frames(x: TensorLike, length: int, stride: int) -> Tensor:
+    """The last axis as (frames, length), with a frame starting every `stride` elements."""
+    x = ops.convert(x)
+    return pick(x, _frame_positions(larger((ops.dims(x)[-1] - length) // stride + 1, 0), length, stride), -1)
+
+
+def overlap_add(x: Tensor, stride: int) -> Tensor:
+    """Adds up frames, each at its place in the signal."""
+    count, length = ops.dims(x)[-2:]
+    rows = ops.transpose(x, [-2, -1, *range(x.ndim - 2)])
+    total = (count - 1) * stride + length
+    return ops.moveaxis(ops.segment_sum(rows, _frame_positions(count, length, stride), total, checked=False), 0, -1)
+
+
+def _centred(window: Tensor, length: int) -> Tensor:
+    spare = length - window.shape[0]
+    require(spare >= 0, f"A transform of length {length} is shorter than its window, of {window.shape[0]}.")
+    return ops.pad(window, [(spare // 2, spare - spare // 2)])
+
+
+def short_time_fft(x: Tensor, window: Tensor, stride: int, length: int) -> Pair:
+    """The transform of each frame of this length, under a window in the frame's middle."""
+    return real_fft(frames(x, length, stride) * _centred(window, length))
+
+
+def inverse_short_time_fft(
+    real: TensorLike, imaginary: TensorLike, window: Tensor, stride: int, length: int, normalized: bool
+) -> Tensor:
+    """The signal whose short-time transform this is, wherever every frame that overlaps there is present."""
+    phases = ops.iota(window.shape[0]) % stride
+    overlap = pick(ops.segment_sum(window * window, phases, stride, checked=False), phases, 0)
+    weights = _centred(ops.divide_no_nan(window, overlap), length) if normalized else 1
+    return overlap_add(inverse_real_fft(real, imaginary, length) * weights, stride)

@@ -1,0 +1,62 @@
+"""NumPy functions as ops, for what cannot be composed: sorting, factorizations, text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from toolkit.engine import ops
+from toolkit.engine.dispatch import apply_all
+from toolkit.engine.op import HostOnly, Op
+from toolkit.engine.shapes import Spec
+from toolkit.engine.tensor import Array, Tensor
+
+if TYPE_CHECKING:
+    from toolkit.engine.op import Gradient
+
+# Takes the upstream gradients (zeros for unused results), the results and the inputs.
+Backward = Callable[[Sequence[Tensor], Sequence[Tensor], Sequence[Tensor]], "Sequence[Gradient]"]
+
+
+@dataclass(frozen=True)
+class HostFunction(Op, HostOnly):
+    """A pure function of arrays. `results` maps the inputs' specs to the results'."""
+
+    label: str
+    function: Callable[..., Any]
+    results: Callable[..., Spec | Sequence[Spec]]
+    gradient: Backward | None = None
+
+    costly = True
+
+    @property
+    def name(self) -> str:
+        return self.label
+
+    def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
+        return apply_all(self, inputs)
+
+    def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
+        specs = self.results(*inputs)
+        return (specs,) if isinstance(specs, Spec) else specs
+
+    def forward_all(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        specs = self.infer_all([Spec(x.shape, x.dtype) for x in inputs])
+        values = self.function(*inputs)
+        return [np.asarray(value, spec.dtype.numpy) for value, spec in zip(values if specs[1:] else [values], specs)]
+
+    def backward(
+        self,
+        upstream: Sequence[Tensor | None],
+        outputs: Sequence[Tensor],
+        inputs: Sequence[Tensor],
+        needed: Sequence[bool],
+    ) -> Sequence[Gradient]:
+        if self.gradient is None:
+            return super().backward(upstream, outputs, inputs, needed)
+        return self.gradient(
+            [ops.zeros_like(y) if g is None else g for g, y in zip(upstream, outputs)], outputs, inputs
+        )

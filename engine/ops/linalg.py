@@ -1,0 +1,281 @@
+"""Factorizations and linear systems. LAPACK, through NumPy, gives the values; gradients are written in ops."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import dtypes, ops
+from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.ops import statistics
+from toolkit.engine.ops.creation import eye
+from toolkit.engine.ops.host import Backward, HostFunction
+from toolkit.engine.ops.layout import matrix_transpose as t
+from toolkit.engine.ops.rearranging import band, diagonal, diagonal_matrix, matrix_sizes, move_axes
+from toolkit.engine.ops.sizes import larger, require
+from toolkit.engine.shapes import Spec, broadcast_shapes, normalize_axes, same_size
+from toolkit.engine.tensor import Array, Tensor, TensorLike
+
+Tensors = Sequence[Tensor]
+
+
+def _lapack(
+    name: str, function: Callable[..., Any], results: Callable[..., Any], gradient: Backward | None = None
+) -> Callable[..., Tensors]:
+    def forward(*arrays: Array) -> Any:
+        try:
+            return function(*(x.astype(np.promote_types(x.dtype, np.float32)) for x in arrays))
+        except np.linalg.LinAlgError as error:
+            raise InvalidArgumentError(f"`{name}` failed on an input of shape {arrays[0].shape}: {error}.") from None
+
+    op = HostFunction(name, forward, results, gradient)
+    return lambda *inputs: op(*map(ops.as_float, ops.promote(*inputs)))
+
+
+def _matrix(x: Spec) -> tuple[Any, Any, Any, Any]:
+    """The batch shape, the numbers of rows and columns, and the smaller of these."""
+    if len(x.shape) < 2:
+        raise InvalidArgumentError(f"Expected a matrix or a batch of matrices, but the shape is {x.shape}.")
+    *batch, rows, columns = x.shape
+    return batch, rows, columns, None if None in (rows, columns) else min(rows, columns)
+
+
+def _square(x: Spec) -> Spec:
+    batch, rows, columns, least = _matrix(x)
+    if least is not None and rows != columns:
+        raise InvalidArgumentError(f"Expected square matrices, but the shape is {x.shape}.")
+    return Spec((*batch, *[same_size(rows, columns)] * 2), x.dtype)
+
+
+def triangle(x: TensorLike, lower: bool) -> Tensor:
+    return band(x, highest=0) if lower else band(x, lowest=0)
+
+
+def _solution(a: Spec, b: Spec) -> Spec:
+    batch, rows, columns, _ = _matrix(b)
+    if not _square(a).shape[-1:].is_compatible_with([rows]):
+        raise InvalidArgumentError(f"A system of shape {a.shape} cannot have right-hand sides of shape {b.shape}.")
+    return Spec((*broadcast_shapes(a.shape[:-2], batch), rows, columns), a.dtype)
+
+
+def _solve_gradient(upstream: Tensors, outputs: Tensors, inputs: Tensors) -> Tensors:
+    by_b = solve(t(inputs[0]), upstream[0])
+    return ops.sum_like(-by_b @ t(outputs[0]), inputs[0]), ops.sum_like(by_b, inputs[1])
+
+
+_solve = _lapack("solve", np.linalg.solve, _solution, _solve_gradient)
+
+
+def solve(a: TensorLike, b: TensorLike) -> Tensor:
+    """The matrices `x` with `a @ x == b`."""
+    return _solve(a, b)[0]
+
+
+def inverse(x: TensorLike) -> Tensor:
+    x = ops.as_float(x)
+    return solve(x, eye(matrix_sizes(x)[0], dtype=x.dtype))
+
+
+def _per_matrix(x: Spec) -> Spec:
+    return Spec(_square(x).shape[:-2], x.dtype)
+
+
+def _times_inverse(scale: Tensor, x: Tensor) -> Tensors:
+    return [scale[..., None, None] * t(inverse(x))]
+
+
+_determinant = _lapack("det", np.linalg.det, _per_matrix, lambda g, y, x: _times_inverse(g[0] * y[0], x[0]))
+log_determinant = _lapack(
+    "slogdet", np.linalg.slogdet, lambda x: [_per_matrix(x)] * 2, lambda g, y, x: _times_inverse(g[1], x[0])
+)
+
+
+def determinant(x: TensorLike) -> Tensor:
+    return _determinant(x)[0]
+
+
+def _halved_diagonal(x: Tensor) -> Tensor:
+    """The lower triangle, with half the diagonal."""
+    return band(x, highest=0) - band(x, 0, 0) / 2
+
+
+def _cholesky_gradient(upstream: Tensors, outputs: Tensors, inputs: Tensors) -> Tensors:
+    undo = inverse(outputs[0])
+    lopsided = t(undo) @ _halved_diagonal(t(outputs[0]) @ upstream[0]) @ undo
+    return [(lopsided + t(lopsided)) / 2]
+
+
+_cholesky = _lapack("cholesky", np.linalg.cholesky, _square, _cholesky_gradient)
+
+
+def cholesky(x: TensorLike) -> Tensor:
+    """The lower factor of a positive definite matrix. The gradient is for symmetric changes to the matrix."""
+    return _cholesky(x)[0]
+
+
+def positive_log_determinant(x: TensorLike) -> Tensor:
+    return 2 * ops.reduce_sum(ops.log(diagonal(cholesky(x))), -1)
+
+
+def cholesky_solve(factor: TensorLike, b: TensorLike) -> Tensor:
+    lower = triangle(factor, lower=True)
+    return solve(t(lower), solve(lower, b))
+
+
+def _reciprocal_gaps(values: Tensor) -> Tensor:
+    """`1 / (values[j] - values[i])` in row i and column j, and 0 for equal values."""
+    return ops.divide_no_nan(1, values[..., None, :] - values[..., None])
+
+
+def _eigh_gradient(upstream: Tensors, outputs: Tensors, inputs: Tensors) -> Tensors:
+    values, vectors = outputs
+    whole = (
+        vectors @ (diagonal_matrix(upstream[0]) + _reciprocal_gaps(values) * (t(vectors) @ upstream[1])) @ t(vectors)
+    )
+    return [_halved_diagonal(whole + t(whole))]  # Only the lower triangle is read.
+
+
+def _eigen(x: Spec, dtype: Any) -> list[Spec]:
+    return [Spec(_square(x).shape[:-1], dtype), Spec(_square(x).shape, dtype)]
+
+
+eigh = _lapack(
+    "eigh",
+    np.linalg.eigh,
+    lambda x: [Spec(_square(x).shape[:-1], np.finfo(x.dtype.numpy).dtype), _square(x)],
+    _eigh_gradient,
+)
+eig = _lapack("eig", np.linalg.eig, lambda x: _eigen(x, np.promote_types(x.dtype.numpy, np.complex64)))
+
+
+def _leading_columns(upstream: Tensor, x: Tensor, count: Any) -> tuple[Tensor, Tensor]:
+    """Columns that only complete a basis are arbitrary, so they have no gradient."""
+    require(
+        upstream[..., count:] == 0, "The extra columns of a full factorization have no gradient. Use the reduced one."
+    )
+    return upstream[..., :count], x[..., :count]
+
+
+def _svd_gradient(upstream: Tensors, outputs: Tensors, inputs: Tensors) -> Tensors:
+    s, count = outputs[1], ops.dims(outputs[1])[-1]
+    (by_u, u), (by_v, v) = (
+        _leading_columns(upstream[0], outputs[0], count),
+        _leading_columns(t(upstream[2]), t(outputs[2]), count),
+    )
+    along_u, along_v, gaps = t(u) @ by_u, t(v) @ by_v, _reciprocal_gaps(s * s)
+    core = gaps * ((along_u - t(along_u)) * s[..., None, :] + s[..., None] * (along_v - t(along_v)))
+    scale = ops.divide_no_nan(1, s)[..., None, :]
+    left = u @ (core + diagonal_matrix(upstream[1])) + (by_u - u @ along_u) * scale
+    return [left @ t(v) + u @ t((by_v - v @ along_v) * scale)]
+
+
+def svd(x: TensorLike, full: bool) -> Tensors:
+    """The `u`, `s` and `vh` with `x == u @ diag(s) @ vh`."""
+
+    def results(x: Spec) -> list[Spec]:
+        batch, rows, columns, least = _matrix(x)
+        u, vh = (rows, rows if full else least), (columns if full else least, columns)
+        return [
+            Spec((*batch, *u), x.dtype),
+            Spec((*batch, least), np.finfo(x.dtype.numpy).dtype),
+            Spec((*batch, *vh), x.dtype),
+        ]
+
+    return _lapack("svd", functools.partial(np.linalg.svd, full_matrices=full), results, _svd_gradient)(x)
+
+
+def singular_values(x: TensorLike) -> Tensor:
+    return svd(x, full=False)[1]
+
+
+def _qr_gradient(upstream: Tensors, outputs: Tensors, inputs: Tensors) -> Tensors:
+    """The columns beyond a wide matrix's leading square are `q` times those of `r`."""
+    count = ops.dims(diagonal(inputs[0]))[-1]
+    (by_q, q), by_r, r = (
+        _leading_columns(upstream[0], outputs[0], count),
+        upstream[1][..., :count, :],
+        outputs[1][..., :count, :count],
+    )
+    by_q = by_q + inputs[0][..., count:] @ t(by_r[..., count:])
+    lower = _halved_diagonal(r @ t(by_r[..., :count]) - t(by_q) @ q)
+    return [ops.concatenate([t(solve(r, t(by_q + q @ (lower + t(lower))))), q @ by_r[..., count:]], -1)]
+
+
+def qr(x: TensorLike, full: bool) -> Tensors:
+    def results(x: Spec) -> list[Spec]:
+        batch, rows, columns, least = _matrix(x)
+        inner = rows if full else least
+        return [Spec((*batch, rows, inner), x.dtype), Spec((*batch, inner, columns), x.dtype)]
+
+    return _lapack(
+        "qr", functools.partial(np.linalg.qr, mode="complete" if full else "reduced"), results, _qr_gradient
+    )(x)
+
+
+def _eliminated(x: Array) -> tuple[Array, Array, Array]:
+    x, order = x.copy(), np.broadcast_to(np.arange(x.shape[-2]), x.shape[:-1]).copy()
+    swaps = np.zeros((*x.shape[:-2], min(x.shape[-2:])), np.int32)
+    for place in np.ndindex(x.shape[:-2]):
+        a = x[place]
+        for k in range(swaps.shape[-1]):
+            row = swaps[place][k] = k + np.argmax(abs(a[k:, k]))
+            a[[k, row]], order[place][[k, row]] = a[[row, k]], order[place][[row, k]]
+            a[k + 1 :, k] /= a[k, k] or 1
+            a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+    return x, swaps, order
+
+
+# Gives the factors in one matrix, the row that each step swapped in, and the order in which the rows end up.
+lu = _lapack(
+    "lu",
+    _eliminated,
+    lambda x: [x, Spec((*x.shape[:-2], _matrix(x)[3]), dtypes.int32), Spec(x.shape[:-1], dtypes.int32)],
+)
+
+
+def _rounding_level(x: Tensor) -> Any:
+    """How small, next to the largest, a singular value can be through rounding alone."""
+    return ops.cast(larger(*matrix_sizes(x)), x.dtype) * float(np.finfo(x.dtype.numpy).eps)
+
+
+def pseudo_inverse(x: TensorLike, cutoff: TensorLike = None, margin: float = 10) -> Tensor:
+    """Singular values up to `cutoff` times the largest count as 0; by default, up to `margin` times rounding error."""
+    x = ops.as_float(x)
+    u, s, vh = svd(x, full=False)
+    cutoff = margin * _rounding_level(x) if cutoff is None else cutoff
+    return (t(vh) * ops.divide_no_nan(1, ops.where(s > cutoff * s[..., :1], s, 0))[..., None, :]) @ t(u)
+
+
+def rank(x: TensorLike, tolerance: TensorLike = None) -> Tensor:
+    x = ops.as_float(x)
+    s = singular_values(x)
+    return ops.reduce_sum(s > (_rounding_level(x) * s[..., :1] if tolerance is None else tolerance), -1)
+
+
+def ridge(a: TensorLike, b: TensorLike, penalty: TensorLike) -> Tensor:
+    """The `x` that minimizes `|a @ x - b| ** 2 + penalty * |x| ** 2`."""
+    u, s, vh = svd(a, full=False)
+    return t(vh) @ ((s / (s * s + penalty))[..., None] * (t(u) @ b))
+
+
+def norm(x: TensorLike, order: Any, axis: Any, keepdims: bool) -> Tensor:
+    """NumPy's norms: of vectors over one axis, and of matrices over two."""
+    x = ops.as_float(x)
+    axes = tuple(range(x.ndim)) if axis is None else ops.as_sizes(axis)
+    if order is None or (order == "fro" and len(axes) == 2):
+        return statistics.vector_norm(x, 2, axes, keepdims)
+    if len(axes) == 1 and not isinstance(order, str):
+        return statistics.vector_norm(x, order, axes, keepdims)
+    if len(axes) != 2 or order not in ("nuc", 1, -1, 2, -2, math.inf, -math.inf):
+        raise ValueError(f"There is no norm of order {order!r} over the axes {axes}.")
+    matrices = move_axes(x, axes, (-2, -1))
+    if order in ("nuc", 2, -2):
+        sizes = singular_values(matrices)
+    else:
+        sizes = ops.reduce_sum(abs(matrices), -2 if abs(order) == 1 else -1)
+    result = (ops.reduce_sum if order == "nuc" else ops.reduce_max if order > 0 else ops.reduce_min)(sizes, -1)
+    return ops.expand_dims(result, normalize_axes(axes, x.ndim)) if keepdims else result

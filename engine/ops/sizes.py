@@ -1,0 +1,65 @@
+"""Arithmetic and checks on sizes, each of which is an int or, where it is symbolic, a scalar tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from toolkit.engine import dtypes, ops
+from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.ops.dimensions import Size
+from toolkit.engine.ops.host import HostFunction
+from toolkit.engine.shapes import Spec
+from toolkit.engine.tensor import Operand, Tensor, TensorLike
+
+
+def smaller(a: Size, b: Size) -> Size:
+    return ops.minimum(a, b) if isinstance(a, Operand) or isinstance(b, Operand) else min(a, b)
+
+
+def larger(a: Size, b: Size) -> Size:
+    return ops.maximum(a, b) if isinstance(a, Operand) or isinstance(b, Operand) else max(a, b)
+
+
+def replaced(sizes: Sequence[Size], axis: int, *new: Size) -> tuple[Size, ...]:
+    """The sizes with any number of new ones in place of the one at `axis`."""
+    return (*sizes[:axis], *new, *sizes[axis + 1 :])
+
+
+def along(vector: Tensor, axis: int, rank: int) -> Tensor:
+    """A vector shaped to broadcast along one axis of a tensor of this rank."""
+    return ops.expand_dims(vector, range(1, rank - axis))
+
+
+def require(condition: Any, message: str, *evidence: Any) -> None:
+    """Raises unless the condition holds. The evidence, numbers or tensors, fills the message's braces."""
+    ops.check(condition, lambda *seen: InvalidArgumentError(message.format(*(x.tolist() for x in seen))), *evidence)
+
+
+def require_same_shape(a: Tensor, b: Tensor, names: str) -> None:
+    """Raises unless the tensors have one shape, also where that is known only at run time."""
+    message = names + " must have the same shape, but have shapes {} and {}."
+    if not a.shape.is_compatible_with(b.shape):
+        raise InvalidArgumentError(message.format(a.shape, b.shape))
+    if not (a.shape.is_fully_defined() and b.shape.is_fully_defined()):
+        require(shape_vector(a) == shape_vector(b), message, shape_vector(a), shape_vector(b))
+
+
+_SHAPE = HostFunction("shape", lambda x: x.shape, lambda x: Spec((x.shape.rank,), dtypes.int32))
+
+
+def shape_vector(x: TensorLike) -> Tensor:
+    """The shape as an int32 vector, even where tracing does not know the rank."""
+    x = x if isinstance(x, Operand) else ops.convert(x)
+    return _SHAPE(ops.convert(x))[0] if x.shape.rank is None else ops.convert(ops.dims(x), dtypes.int32)
+
+
+def constant(value: Any, name: str) -> Any:
+    """An argument that must be known while tracing, such as an axis, as Python numbers and lists."""
+    if isinstance(value, (list, tuple, range)):
+        return [constant(item, name) for item in value]
+    if isinstance(value, Operand):
+        value = ops.static_value(ops.convert(value))
+        if value is None:
+            raise TypeError(f"`{name}` must be known while tracing. Pass a Python value or a constant tensor.")
+    return value.tolist() if hasattr(value, "tolist") else value

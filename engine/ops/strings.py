@@ -1,0 +1,86 @@
+"""Functions of text, element by element. A string tensor holds `bytes`, and these run in Python."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import dtypes, ops
+from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.ops.host import HostFunction
+from toolkit.engine.ops.rearranging import merge_axes
+from toolkit.engine.shapes import Spec, broadcast_shapes, normalize_axis
+from toolkit.engine.tensor import Array, Tensor, TensorLike
+
+
+def as_text(x: TensorLike) -> Tensor:
+    x = ops.convert(x, None if hasattr(x, "dtype") else dtypes.string)
+    if x.dtype is not dtypes.string:
+        raise TypeError(f"Expected a string tensor, but this one is {x.dtype}. Format it with `as_string` first.")
+    return x
+
+
+def decoded(text: bytes) -> str:
+    """Bytes that are not UTF-8 survive the round trip through `encoded`."""
+    return text.decode(errors="surrogateescape")
+
+
+def encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def each(name: str, function: Callable[..., Any], *inputs: Tensor, dtype: Any = dtypes.string) -> Tensor:
+    """A Python function of single elements, applied to tensors that broadcast together."""
+
+    def result(*specs: Spec) -> Spec:
+        return Spec(broadcast_shapes(*(x.shape for x in specs)), dtype)
+
+    return HostFunction(name, np.frompyfunc(function, len(inputs), 1), result)(*inputs)[0]
+
+
+def pieces(name: str, function: Callable[..., list[Any]], *inputs: Tensor, dtype: Any = dtypes.string) -> Tensor:
+    """A Python function from one element to a list, as a new last axis. The lists must be equally long."""
+
+    def forward(*arrays: Array) -> Array:
+        rows = [function(*items) for items in np.broadcast(*arrays)]
+        if len(lengths := {len(row) for row in rows}) > 1:
+            raise InvalidArgumentError(
+                f"`{name}` gives rows of {min(lengths)} to {max(lengths)} pieces, and there are no ragged tensors. "
+                "Apply it to one string at a time, for instance before batching."
+            )
+        return np.array(rows, object).reshape(*np.broadcast(*arrays).shape, max(lengths, default=0))
+
+    def result(*specs: Spec) -> Spec:
+        return Spec(broadcast_shapes(*(x.shape for x in specs)).concatenate([None]), dtype)
+
+    return HostFunction(name, forward, result)(*inputs)[0]
+
+
+def join_axes(x: TensorLike, axes: list[int], separator: bytes) -> Tensor:
+    """Joins along each of the axes in turn."""
+
+    def forward(rows: Array) -> Array:
+        return np.array([separator.join(rows[place]) for place in np.ndindex(rows.shape[:-1])], object).reshape(
+            rows.shape[:-1]
+        )
+
+    x = as_text(x)
+    rows = merge_axes(x, [normalize_axis(axis, x.ndim) for axis in reversed(axes)])
+    return HostFunction("join", forward, lambda rows: Spec(rows.shape[:-1], dtypes.string))(rows)[0]
+
+
+def _parsed(text: bytes, dtype: dtypes.DType) -> Any:
+    try:
+        number = float(text) if dtype.is_floating else int(text)
+        if b"_" not in text and (dtype.is_floating or dtype.min <= number <= dtype.max):
+            return number
+    except ValueError:
+        pass
+    raise InvalidArgumentError(f"Cannot read {decoded(text)!r:.80} as a number of type {dtype}.")
+
+
+def to_number(x: TensorLike, dtype: Any) -> Tensor:
+    return each("to_number", functools.partial(_parsed, dtype=dtypes.as_dtype(dtype)), as_text(x), dtype=dtype)

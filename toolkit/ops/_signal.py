@@ -1,0 +1,114 @@
+"""Fourier transforms, on pairs of a real and an imaginary part."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from toolkit.engine import Tensor, ops
+from toolkit.engine.ops import creation, fourier, rearranging, sizes
+from toolkit.engine.ops.fourier import Pair
+from toolkit.engine.tensor import TensorLike
+from toolkit.layers.symbolic import operation
+
+__all__ = [
+    "extract_sequences", "fft", "fft2", "ifft2", "irfft", "istft", "rfft", "stft", "view_as_complex", "view_as_real",
+]  # fmt: skip
+
+
+def _parts(x: Any) -> tuple[TensorLike, TensorLike]:
+    if not isinstance(x, (tuple, list)) or len(x) != 2:
+        raise ValueError(f"Expected a pair of a real and an imaginary part, but got {x!r:.80}.")
+    return x[0], x[1]
+
+
+@operation
+def fft(x: Any) -> Pair:
+    """The discrete Fourier transform of the last axis."""
+    return fourier.fft(*_parts(x))
+
+
+@operation
+def fft2(x: Any) -> Pair:
+    """The discrete Fourier transform of the last two axes."""
+    return fourier.fft(*_parts(x), 2)
+
+
+@operation
+def ifft2(x: Any) -> Pair:
+    """The inverse of `fft2`."""
+    return fourier.inverse_fft(*_parts(x), 2)
+
+
+@operation
+def rfft(x: TensorLike, fft_length: int | None = None) -> Pair:
+    """The transform of a real signal, at the frequencies that are not negative."""
+    return fourier.real_fft(x, fft_length)
+
+
+@operation
+def irfft(x: Any, fft_length: int | None = None) -> Tensor:
+    """The inverse of `rfft`."""
+    return fourier.inverse_real_fft(*_parts(x), fft_length)
+
+
+@operation
+def extract_sequences(x: TensorLike, sequence_length: int, sequence_stride: int) -> Tensor:
+    """The last axis as overlapping sequences, one starting every `sequence_stride` elements."""
+    return fourier.frames(x, sequence_length, sequence_stride)
+
+
+def _window(window: Any, length: int, dtype: Any) -> Tensor:
+    if not isinstance(window, str):
+        values = ops.ones((length,), dtype) if window is None else ops.cast(window, dtype)
+        sizes.require(values.shape == (length,), f"The window must have shape ({length},), not {values.shape}.")
+        return values
+    if window not in ("hann", "hamming"):
+        raise ValueError(f'`window` must be "hann", "hamming", a vector or None, but is {window!r}.')
+    periodic = creation.centred_ramp(length + 1 - length % 2, dtype)[:length]
+    return creation.cosine_window(periodic, creation.HANN if window == "hann" else creation.HAMMING)
+
+
+@operation
+def stft(
+    x: TensorLike,
+    sequence_length: int,
+    sequence_stride: int,
+    fft_length: int,
+    window: Any = "hann",
+    center: bool = True,
+) -> Pair:
+    """The transforms of windowed, overlapping sequences along the last axis."""
+    x = ops.as_float(x)
+    if center:
+        x = rearranging.pad(x, [*[(0, 0)] * (x.ndim - 1), (fft_length // 2,) * 2], "reflect")
+    return fourier.short_time_fft(x, _window(window, sequence_length, x.dtype), sequence_stride, fft_length)
+
+
+@operation
+def istft(
+    x: Any,
+    sequence_length: int,
+    sequence_stride: int,
+    fft_length: int,
+    length: int | None = None,
+    window: Any = "hann",
+    center: bool = True,
+) -> Tensor:
+    """The inverse of `stft`."""
+    real, imaginary = map(ops.as_float, _parts(x))
+    weights = _window(window, sequence_length, real.dtype)
+    signal = fourier.inverse_short_time_fft(real, imaginary, weights, sequence_stride, fft_length, window is not None)
+    margin = fft_length // 2 * center
+    return signal[..., margin : (-margin or None) if length is None else margin + length]
+
+
+@operation
+def view_as_complex(x: TensorLike) -> Tensor:
+    """A last axis of size 2 as complex numbers."""
+    return fourier.make_complex(*rearranging.unstack(x, 2, -1))
+
+
+@operation
+def view_as_real(x: TensorLike) -> Tensor:
+    """Complex numbers as a last axis of size 2."""
+    return ops.stack([fourier.real(x), fourier.imaginary(x)], -1)

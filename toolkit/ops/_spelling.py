@@ -1,0 +1,64 @@
+"""Gives engine functions Keras's signatures, and lets them take symbolic tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from toolkit.engine import Tensor, defaults, ops
+from toolkit.engine.tensor import TensorLike
+from toolkit.layers.symbolic import operation
+
+
+class Unary(Protocol):
+    def __call__(self, x: TensorLike) -> Tensor: ...
+
+
+class Binary(Protocol):
+    def __call__(self, x1: TensorLike, x2: TensorLike) -> Tensor: ...
+
+
+class Reduction(Protocol):
+    def __call__(self, x: TensorLike, axis: Any = None, keepdims: bool = False) -> Tensor: ...
+
+
+def described(function: Callable[..., Any], name: str, doc: str) -> Any:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__, function.__module__ = doc, "toolkit.ops"
+    return operation(function)
+
+
+def unary(name: str, function: Callable[[Any], Tensor], doc: str) -> Unary:
+    spelled: Unary = described(lambda x: function(x), name, doc)
+    return spelled
+
+
+def binary(name: str, function: Callable[[Any, Any], Tensor], doc: str) -> Binary:
+    spelled: Binary = described(lambda x1, x2: function(x1, x2), name, doc)
+    return spelled
+
+
+def reduction(name: str, function: Callable[[Any, Any, bool], Tensor], doc: str) -> Reduction:
+    spelled: Reduction = described(lambda x, axis=None, keepdims=False: function(x, axis, keepdims), name, doc)
+    return spelled
+
+
+def require_dense(sparse: bool | None) -> None:
+    if sparse:
+        raise ValueError("Ops give dense tensors only. Leave out `sparse` and `ragged`.")
+
+
+def channels_first(data_format: str | None) -> bool:
+    data_format = data_format or defaults.image_data_format()
+    if data_format not in ("channels_last", "channels_first"):
+        raise ValueError(f'`data_format` must be "channels_last" or "channels_first", but is {data_format!r}.')
+    return data_format == "channels_first"
+
+
+def channels_last(
+    data_format: str | None, function: Callable[..., Tensor], x: TensorLike, *arguments: Any, axis: int = 1
+) -> Tensor:
+    """Applies a function that wants the channels last to a tensor that may have them at `axis`."""
+    if channels_first(data_format):
+        return ops.moveaxis(function(ops.moveaxis(x, axis, -1), *arguments), -1, axis)
+    return function(ops.convert(x), *arguments)

@@ -1,0 +1,316 @@
+"""Rearranging, selecting and updating elements."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from toolkit.engine import IndexedSlices, Operand, Tensor, dtypes, ops
+from toolkit.engine.ops import arithmetic, fourier, rearranging, selection, sizes, sorting, statistics
+from toolkit.engine.ops.sizes import constant
+from toolkit.engine.shapes import normalize_axis
+from toolkit.engine.tensor import TensorLike
+from toolkit.tf._spelling import Name, choice
+
+__all__ = [
+    "argsort", "bitcast", "boolean_mask", "broadcast_to", "clip_by_global_norm", "clip_by_norm", "clip_by_value",
+    "concat", "dynamic_partition", "dynamic_stitch", "expand_dims", "gather", "gather_nd", "histogram_fixed_width",
+    "histogram_fixed_width_bins", "pad", "repeat", "reshape", "reverse", "reverse_sequence", "roll", "scatter_nd",
+    "searchsorted", "slice", "sort", "split", "squeeze", "stack", "strided_slice", "tensor_scatter_nd_add",
+    "tensor_scatter_nd_max", "tensor_scatter_nd_min", "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tile",
+    "transpose", "unique", "unique_with_counts", "unravel_index", "unstack", "where",
+]  # fmt: skip
+
+
+def reshape(tensor: TensorLike, shape: Any, name: Name = None) -> Tensor:
+    """The same elements in another shape, in which one size may be -1."""
+    return ops.reshape(tensor, shape)
+
+
+def expand_dims(input: TensorLike, axis: Any, name: Name = None) -> Tensor:
+    """Adds an axis of size 1."""
+    return ops.expand_dims(input, constant(axis, "axis"))
+
+
+def squeeze(input: TensorLike, axis: Any = None, name: Name = None) -> Tensor:
+    """Removes the given axes of size 1, or all of them."""
+    axis = constant(axis, "axis")
+    return ops.squeeze(input, None if axis == [] else axis)
+
+
+def transpose(a: TensorLike, perm: Any = None, conjugate: bool = False, name: Name = None) -> Tensor:
+    """Reorders the axes, by default reversing them."""
+    return ops.transpose(fourier.conjugate(a) if conjugate else a, constant(perm, "perm"))
+
+
+def broadcast_to(input: TensorLike, shape: Any, name: Name = None) -> Tensor:
+    """Repeats along new axes and those of size 1, to reach a shape."""
+    return ops.broadcast_to(input, shape)
+
+
+def concat(values: Any, axis: Any, name: Name = None) -> Tensor:
+    """Joins tensors along an existing axis."""
+    parts = list(values) if isinstance(values, (list, tuple)) else [values]
+    filled = [part for part in parts if not (isinstance(part, (list, tuple)) and not part)]  # [] has no dtype.
+    return ops.concatenate(filled or parts, constant(axis, "axis"))
+
+
+def stack(values: Any, axis: Any = 0, name: Name = None) -> Tensor:
+    """Joins tensors along a new axis."""
+    if isinstance(values, Operand) or not len(values):
+        return ops.moveaxis(values, 0, constant(axis, "axis"))
+    return ops.stack(list(values), constant(axis, "axis"))
+
+
+def unstack(value: TensorLike, num: int | None = None, axis: Any = 0, name: Name = None) -> list[Tensor]:
+    """The slices along an axis, each without that axis."""
+    return rearranging.unstack(value, num, constant(axis, "axis"))
+
+
+def split(
+    value: TensorLike, num_or_size_splits: Any, axis: Any = 0, num: int | None = None, name: Name = None
+) -> list[Tensor]:
+    """Cuts an axis into a number of equal parts, or into parts of the listed sizes."""
+    axis, parts = constant(axis, "axis"), num_or_size_splits
+    if not isinstance(parts, (list, tuple)) and getattr(parts, "ndim", 0) == 0:
+        return ops.split(value, constant(parts, "num_or_size_splits"), axis)
+    return rearranging.split_sized(value, ops.as_sizes(parts if num is None else ops.reshape(parts, (num,))), axis)
+
+
+def tile(input: TensorLike, multiples: Any, name: Name = None) -> Tensor:
+    """Repeats the whole tensor along each axis."""
+    x, counts = ops.convert(input), ops.as_sizes(multiples)
+    sizes.require(len(counts) == x.ndim, f"Tiling shape {x.shape} takes {x.ndim} multiples, not {len(counts)}.")
+    return rearranging.tile(x, counts)
+
+
+def repeat(input: TensorLike, repeats: Any, axis: Any = None, name: Name = None) -> Tensor:
+    """Repeats each element along an axis, or of the flattened tensor."""
+    return rearranging.repeat(input, repeats, constant(axis, "axis"))
+
+
+def pad(
+    tensor: TensorLike, paddings: Any, mode: str = "CONSTANT", constant_values: TensorLike = 0, name: Name = None
+) -> Tensor:
+    """Adds (before, after) elements to each axis: constant, or mirrored without or with the edge."""
+    mode = choice("mode", mode, ("constant", "reflect", "symmetric"))
+    return rearranging.pad(tensor, list(paddings), mode, constant_values)
+
+
+def reverse(tensor: TensorLike, axis: Any, name: Name = None) -> Tensor:
+    """Reverses the listed axes."""
+    return rearranging.flip(tensor, constant(axis, "axis"))
+
+
+def reverse_sequence(
+    input: TensorLike, seq_lengths: TensorLike, seq_axis: int, batch_axis: int | None = None, name: Name = None
+) -> Tensor:
+    """Reverses the first `seq_lengths` steps of each sequence."""
+    return selection.reverse_sequences(input, seq_lengths, seq_axis, batch_axis or 0)
+
+
+def roll(input: TensorLike, shift: Any, axis: Any, name: Name = None) -> Tensor:
+    """Moves elements along axes, wrapping around at the ends."""
+    return rearranging.roll(input, shift, constant(axis, "axis"))
+
+
+def bitcast(input: TensorLike, type: Any, name: Name = None) -> Tensor:
+    """The same bytes as another type. A smaller type adds a last axis, and a larger one consumes it."""
+    return arithmetic.reinterpret(input, type)
+
+
+def slice(input_: TensorLike, begin: Any, size: Any, name: Name = None) -> Tensor:
+    """The block at `begin`. A size of -1 takes the rest of its axis."""
+    return selection.block(input_, begin, size)
+
+
+def strided_slice(
+    input_: TensorLike,
+    begin: Any,
+    end: Any,
+    strides: Any = None,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+    name: Name = None,
+) -> Tensor:
+    """Indexing spelled as vectors and bit masks."""
+    starts, key = ops.as_sizes(begin), list[Any]()
+    steps = (1,) * len(starts) if strides is None else ops.as_sizes(strides)
+    for place, (start, stop, step) in enumerate(zip(starts, ops.as_sizes(end), steps, strict=True)):
+        bit = 1 << place
+        span = builtins.slice(None if begin_mask & bit else start, None if end_mask & bit else stop, step)
+        key.append(
+            ... if ellipsis_mask & bit else None if new_axis_mask & bit else start if shrink_axis_mask & bit else span
+        )
+    return ops.index(input_, tuple(key))
+
+
+def gather(
+    params: TensorLike,
+    indices: TensorLike,
+    validate_indices: Any = None,
+    axis: Any = None,
+    batch_dims: int = 0,
+    name: Name = None,
+) -> Tensor:
+    """The slices at `indices` along an axis, separately for the first `batch_dims` axes. Indices are always checked."""
+    batch = batch_dims if batch_dims >= 0 else batch_dims + ops.convert(indices).ndim
+    axis = batch if axis is None else constant(axis, "axis")
+    return selection.batched_gather(params, indices, axis, batch) if batch else ops.gather(params, indices, axis)
+
+
+def gather_nd(params: TensorLike, indices: TensorLike, batch_dims: int = 0, name: Name = None) -> Tensor:
+    """The slices at the coordinates that the last axis of `indices` holds."""
+    return selection.gather_nd(params, indices, batch_dims)
+
+
+def boolean_mask(tensor: TensorLike, mask: TensorLike, axis: Any = None, name: Name = None) -> Tensor:
+    """The slices where a mask, which covers the axes from `axis` on, is true."""
+    x = ops.identity(tensor)
+    return x[(*[builtins.slice(None)] * normalize_axis(constant(axis, "axis") or 0, x.ndim), arithmetic.truth(mask))]
+
+
+def where(condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: Name = None) -> Tensor:
+    """`x` where the condition holds and `y` elsewhere; without them, the coordinates where it holds."""
+    if (x is None) != (y is None):
+        raise ValueError("`where` takes both `x` and `y`, or neither.")
+    return ops.argwhere(condition) if x is None else ops.where(condition, x, y)
+
+
+def scatter_nd(indices: TensorLike, updates: TensorLike, shape: Any, name: Name = None) -> Tensor:
+    """Zeros, with the updates added at the coordinates."""
+    updates = ops.convert(updates)
+    return selection.scatter_nd(ops.zeros(shape, updates.dtype), indices, updates, "add")
+
+
+def tensor_scatter_nd_update(tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: Name = None) -> Tensor:
+    """A copy with the updates put at the coordinates. Of repeated coordinates, the last wins."""
+    return selection.scatter_nd(tensor, indices, updates)
+
+
+def tensor_scatter_nd_add(tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: Name = None) -> Tensor:
+    """A copy with the updates added at the coordinates."""
+    return selection.scatter_nd(tensor, indices, updates, "add")
+
+
+def tensor_scatter_nd_sub(tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: Name = None) -> Tensor:
+    """A copy with the updates subtracted at the coordinates."""
+    tensor = ops.convert(tensor)
+    return selection.scatter_nd(tensor, indices, -ops.convert(updates, tensor.dtype), "add")
+
+
+def tensor_scatter_nd_max(tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: Name = None) -> Tensor:
+    """A copy that is at least the updates at the coordinates."""
+    return selection.scatter_nd(tensor, indices, updates, "maximum")
+
+
+def tensor_scatter_nd_min(tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: Name = None) -> Tensor:
+    """A copy that is at most the updates at the coordinates."""
+    return selection.scatter_nd(tensor, indices, updates, "minimum")
+
+
+def dynamic_partition(data: TensorLike, partitions: TensorLike, num_partitions: int, name: Name = None) -> list[Tensor]:
+    """The slices, sorted into one tensor per partition."""
+    partitions = selection.integers(partitions, "Partitions")
+    ops.check_indices(partitions, num_partitions, "Partition")
+    return [boolean_mask(data, partitions == part) for part in range(num_partitions)]
+
+
+def dynamic_stitch(indices: Sequence[TensorLike], data: Sequence[TensorLike], name: Name = None) -> Tensor:
+    """One tensor, with each slice of the data at its index."""
+    places = [selection.integers(part) for part in indices]
+    rest = ops.dims(data[0])[places[0].ndim :]
+    rows = ops.concatenate([ops.reshape(part, (-1, *rest)) for part in data])
+    flat = ops.concatenate([rearranging.flatten(part) for part in places])
+    return ops.scatter(ops.zeros((selection.segment_count(flat), *rest), rows.dtype), flat, rows, accumulate=False)
+
+
+def unravel_index(indices: TensorLike, dims: Any, name: Name = None) -> Tensor:
+    """The coordinates, along a new first axis, of row-major positions."""
+    return ops.stack(selection.unravel_index(indices, dims))
+
+
+def _descending(direction: str) -> bool:
+    return choice("direction", direction, ("ASCENDING", "DESCENDING")) == "DESCENDING"
+
+
+def sort(values: TensorLike, axis: Any = -1, direction: str = "ASCENDING", name: Name = None) -> Tensor:
+    """The values in order along an axis."""
+    return sorting.sort(values, constant(axis, "axis"), _descending(direction))
+
+
+def argsort(
+    values: TensorLike, axis: Any = -1, direction: str = "ASCENDING", stable: bool = False, name: Name = None
+) -> Tensor:
+    """The positions that sort an axis. The sort is always stable."""
+    return sorting.argsort(values, constant(axis, "axis"), _descending(direction))
+
+
+def searchsorted(
+    sorted_sequence: TensorLike, values: TensorLike, side: str = "left", out_type: Any = dtypes.int32, name: Name = None
+) -> Tensor:
+    """Where each value would go in the matching sorted row."""
+    return ops.cast(sorting.searchsorted(sorted_sequence, values, side), out_type)
+
+
+class _Unique(NamedTuple):
+    y: Tensor
+    idx: Tensor
+
+
+class _UniqueWithCounts(NamedTuple):
+    y: Tensor
+    idx: Tensor
+    count: Tensor  # type: ignore[assignment]
+
+
+def unique(x: TensorLike, out_idx: Any = dtypes.int32, name: Name = None) -> _Unique:
+    """A vector's distinct values in the order first seen, and which of them each element is."""
+    return _Unique(*unique_with_counts(x, out_idx)[:2])
+
+
+def unique_with_counts(x: TensorLike, out_idx: Any = dtypes.int32, name: Name = None) -> _UniqueWithCounts:
+    """`unique`, and how often each value occurs."""
+    x = ops.convert(x)
+    sizes.require(x.ndim == 1, f"`unique` takes a vector, but the shape is {x.shape}.")
+    values, _, inverse, counts = sorting.unique(x, in_order=False)
+    return _UniqueWithCounts(values, ops.cast(inverse, out_idx), ops.cast(counts, out_idx))
+
+
+def histogram_fixed_width_bins(
+    values: TensorLike, value_range: TensorLike, nbins: Any = 100, dtype: Any = dtypes.int32, name: Name = None
+) -> Tensor:
+    """Which of equally wide bins each value is in. The end bins take what lies beyond them."""
+    return ops.cast(statistics.bin_positions(values, value_range[0], value_range[1], nbins), dtype)
+
+
+def histogram_fixed_width(
+    values: TensorLike, value_range: TensorLike, nbins: Any = 100, dtype: Any = dtypes.int32, name: Name = None
+) -> Tensor:
+    """How many values each of `histogram_fixed_width_bins` holds."""
+    bins = histogram_fixed_width_bins(values, value_range, nbins)
+    return ops.segment_sum(ops.ones_like(bins, dtype), bins, nbins, checked=False)
+
+
+def clip_by_value(t: TensorLike, clip_value_min: TensorLike, clip_value_max: TensorLike, name: Name = None) -> Any:
+    """Limits each element to a range."""
+    if isinstance(t, IndexedSlices) and t.dense_shape is None:
+        return IndexedSlices(ops.clip(t.values, clip_value_min, clip_value_max), t.indices)
+    return ops.clip(t, clip_value_min, clip_value_max)
+
+
+def clip_by_norm(t: TensorLike, clip_norm: TensorLike, axes: Any = None, name: Name = None) -> Any:
+    """Scales down, where need be, to a Euclidean norm of `clip_norm` over `axes`."""
+    return statistics.clip_by_norm(t, clip_norm, constant(axes, "axes"))
+
+
+def clip_by_global_norm(
+    t_list: Sequence[TensorLike], clip_norm: TensorLike, use_norm: TensorLike = None, name: Name = None
+) -> tuple[list[Any], Tensor]:
+    """The tensors, scaled down together to a joint norm of at most `clip_norm`, and their joint norm before."""
+    norm = statistics.global_norm(t_list) if use_norm is None else ops.convert(use_norm)
+    return statistics.clip_by_global_norm(t_list, clip_norm, norm), norm

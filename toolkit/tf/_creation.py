@@ -1,0 +1,196 @@
+"""Making tensors, and asking about them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import IndexedSlices, Operand, Symbol, Tensor, TensorShape, dtypes, ops
+from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.ops import creation, sizes
+from toolkit.engine.shapes import broadcast_shapes
+from toolkit.engine.tensor import TensorLike
+from toolkit.tf._spelling import Name
+
+__all__ = [
+    "broadcast_dynamic_shape", "broadcast_static_shape", "constant", "convert_to_tensor", "ensure_shape", "fill",
+    "get_static_value", "identity", "identity_n", "is_symbolic_tensor", "is_tensor", "linspace", "meshgrid", "one_hot",
+    "ones", "ones_like", "range", "rank", "sequence_mask", "shape", "shape_n", "size", "stop_gradient", "zeros",
+    "zeros_like",
+]  # fmt: skip
+
+
+def convert_to_tensor(value: TensorLike, dtype: Any = None, dtype_hint: Any = None, name: Name = None) -> Tensor:
+    """The value as a tensor. `dtype_hint` is used only for Python values that it can hold."""
+    if dtype is None and (dtype_hint is None or hasattr(value, "dtype")):
+        return ops.convert(value)
+    wanted = dtypes.as_dtype(dtype_hint if dtype is None else dtype)
+    if not (wanted.is_floating or isinstance(value, (np.ndarray, np.generic))):
+        own = ops.convert(value)
+        if own.dtype.is_floating and not wanted.is_complex and own.shape.num_elements() != 0:
+            if dtype is None:
+                return own
+            raise TypeError(f"Converting {own.dtype} values to {wanted} would lose their fractions. Use `cast`.")
+    return ops.convert(value, wanted)
+
+
+def constant(value: TensorLike, dtype: Any = None, shape: Any = None, name: Name = None) -> Tensor:
+    """A tensor of the given values, reshaped to `shape`, which a single value fills."""
+    tensor = convert_to_tensor(value, dtype)
+    if shape is None:
+        return tensor
+    return ops.full(shape, ops.reshape(tensor, ())) if tensor.shape.num_elements() == 1 else ops.reshape(tensor, shape)
+
+
+def zeros(shape: Any, dtype: Any = dtypes.float32, name: Name = None) -> Tensor:
+    """A tensor of zeros."""
+    return ops.zeros(shape, dtype)
+
+
+def ones(shape: Any, dtype: Any = dtypes.float32, name: Name = None) -> Tensor:
+    """A tensor of ones."""
+    return ops.ones(shape, dtype)
+
+
+def zeros_like(input: TensorLike, dtype: Any = None, name: Name = None) -> Tensor:
+    """Zeros in the shape of another tensor."""
+    return ops.zeros_like(input, dtype)
+
+
+def ones_like(input: TensorLike, dtype: Any = None, name: Name = None) -> Tensor:
+    """Ones in the shape of another tensor."""
+    return ops.ones_like(input, dtype)
+
+
+def fill(dims: Any, value: TensorLike, name: Name = None) -> Tensor:
+    """A tensor with one value everywhere."""
+    return ops.full(dims, value)
+
+
+def range(
+    start: TensorLike, limit: TensorLike = None, delta: TensorLike = 1, dtype: Any = None, name: Name = None
+) -> Tensor:
+    """From `start` up to, but without, `limit`. A single argument is the limit."""
+    return creation.arange(*((0, start) if limit is None else (start, limit)), delta, dtype)
+
+
+def linspace(start: TensorLike, stop: TensorLike, num: Any, name: Name = None, axis: int = 0) -> Tensor:
+    """`num` evenly spaced values, both ends included. Integer ends give float64."""
+    ends = [ops.cast(end, dtypes.float64) if end.dtype.is_integer else end for end in ops.promote(start, stop)]
+    return ops.moveaxis(creation.linspace(ends[0], ends[1], num)[0], 0, axis)
+
+
+def meshgrid(*args: TensorLike, indexing: str = "xy", name: Name = None) -> list[Tensor]:
+    """Each vector, broadcast over the grid that they span together."""
+    return creation.meshgrid(args, indexing)
+
+
+def one_hot(
+    indices: TensorLike,
+    depth: Any,
+    on_value: TensorLike = None,
+    off_value: TensorLike = None,
+    axis: int | None = None,
+    dtype: Any = None,
+    name: Name = None,
+) -> Tensor:
+    """A new axis with `on_value` at each index. An index outside it gives `off_value` throughout."""
+    given = [value for value in (on_value, off_value) if value is not None]
+    dtype = dtype or (ops.promote(*given)[0].dtype if given else dtypes.float32)
+    hot = creation.one_hot_along(indices, depth, -1 if axis is None else axis)
+    if not given:
+        return ops.cast(hot, dtype)
+    on, off = 1 if on_value is None else on_value, 0 if off_value is None else off_value
+    return ops.where(hot, ops.convert(on, dtype), ops.convert(off, dtype))
+
+
+def sequence_mask(lengths: TensorLike, maxlen: Any = None, dtype: Any = dtypes.bool_, name: Name = None) -> Tensor:
+    """True for the first `lengths` places of a new last axis."""
+    return ops.cast(creation.sequence_mask(lengths, maxlen), dtype)
+
+
+def identity(input: Any, name: Name = None) -> Any:
+    """A new tensor with the same values; for a variable, its current value."""
+    if isinstance(input, IndexedSlices):
+        return IndexedSlices(ops.identity(input.values), input.indices, input.dense_shape)
+    return ops.identity(input)
+
+
+def identity_n(input: Sequence[Any], name: Name = None) -> list[Any]:
+    """`identity` of each tensor in a list."""
+    return [identity(x) for x in input]
+
+
+def stop_gradient(input: TensorLike, name: Name = None) -> Tensor:
+    """The same values, through which no gradient flows."""
+    return ops.stop_gradient(input)
+
+
+def shape(input: TensorLike, out_type: Any = None, name: Name = None) -> Tensor:
+    """The shape as a vector, which has the run-time value of every size that a trace leaves open."""
+    return ops.cast(sizes.shape_vector(input), out_type or dtypes.int32)
+
+
+def shape_n(input: Sequence[TensorLike], out_type: Any = dtypes.int32, name: Name = None) -> list[Tensor]:
+    """`shape` of each tensor in a list."""
+    return [shape(x, out_type) for x in input]
+
+
+def size(input: TensorLike, out_type: Any = None, name: Name = None) -> Tensor:
+    """The number of elements."""
+    x = ops.convert(input)
+    return ops.cast(ops.reduce_prod(shape(x)) if x.shape.rank is None else math.prod(ops.dims(x)), out_type or "int32")
+
+
+def rank(input: TensorLike, name: Name = None) -> Tensor:
+    """The number of axes, as a tensor."""
+    return size(shape(input))
+
+
+def ensure_shape(x: TensorLike, shape: Any, name: Name = None) -> Tensor:
+    """`x`, with its static shape refined. It raises, at run time if need be, unless the shape fits."""
+    x, wanted = ops.identity(x), TensorShape(shape)
+    if not wanted.is_compatible_with(x.shape):
+        raise InvalidArgumentError(f"Expected a tensor of shape {wanted}, but its shape is {x.shape}.")
+    if wanted.rank is None:
+        return x
+    actual = sizes.shape_vector(x)
+    message = f"Expected a tensor of shape {wanted}, but its shape is {{}}."
+    sizes.require(ops.dims(actual)[0] == wanted.rank, message, actual)
+    actual = ops.reshape(actual, (wanted.rank,))
+    merged = list(enumerate(wanted.merge_with(x.shape)))
+    for axis, length in merged:
+        if length is not None and (x.shape.rank is None or x.shape[axis] is None):
+            sizes.require(actual[axis] == length, message, actual)
+    return ops.reshape(x, [actual[axis] if length is None else length for axis, length in merged])
+
+
+def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
+    """The shape to which two static shapes broadcast."""
+    return broadcast_shapes(TensorShape(shape_x), TensorShape(shape_y))
+
+
+def broadcast_dynamic_shape(shape_x: TensorLike, shape_y: TensorLike) -> Tensor:
+    """The shape to which two shapes, given as vectors, broadcast."""
+    return shape(ops.zeros(shape_x, dtypes.bool_) | ops.zeros(shape_y, dtypes.bool_))
+
+
+def is_tensor(x: Any) -> bool:
+    """Whether this is a tensor, a variable or a sparse gradient."""
+    return isinstance(x, (Operand, IndexedSlices))
+
+
+def is_symbolic_tensor(tensor: Any) -> bool:
+    """Whether this is a tensor in a graph, which has no value."""
+    return isinstance(tensor, Symbol)
+
+
+def get_static_value(tensor: Any) -> Any:
+    """A tensor's value as an array if it is known by now, and otherwise None."""
+    if not isinstance(tensor, Operand):
+        return tensor
+    known = ops.static_value(tensor)
+    return None if known is None else known.copy()[()]

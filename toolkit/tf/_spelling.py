@@ -1,0 +1,58 @@
+"""Gives engine functions TensorFlow's signatures. An op's `name` labels nothing here, and changes no result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from toolkit.engine import Tensor
+from toolkit.engine.ops.sizes import constant
+from toolkit.engine.tensor import TensorLike
+
+Name = str | None
+
+
+class Unary(Protocol):
+    def __call__(self, x: TensorLike, name: Name = None) -> Tensor: ...
+
+
+class Binary(Protocol):
+    def __call__(self, x: TensorLike, y: TensorLike, name: Name = None) -> Tensor: ...
+
+
+class Reduction(Protocol):
+    def __call__(
+        self, input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: Name = None
+    ) -> Tensor: ...
+
+
+def described(function: Callable[..., Any], name: str, doc: str) -> Any:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
+
+
+def unary(name: str, function: Callable[[Any], Tensor], doc: str) -> Unary:
+    spelled: Unary = described(lambda x, name=None: function(x), name, doc)
+    return spelled
+
+
+def binary(name: str, function: Callable[[Any, Any], Tensor], doc: str) -> Binary:
+    spelled: Binary = described(lambda x, y, name=None: function(x, y), name, doc)
+    return spelled
+
+
+def reduction(name: str, function: Callable[[Any, Any, bool], Tensor], doc: str) -> Reduction:
+    def call(input_tensor: TensorLike, axis: Any = None, keepdims: bool = False, name: Name = None) -> Tensor:
+        return function(input_tensor, None if axis is None else constant(axis, "axis"), keepdims)
+
+    spelled: Reduction = described(call, name, doc)
+    return spelled
+
+
+def choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
+    """The one of `choices` that an argument names, in any case."""
+    for option in choices:
+        if isinstance(value, str) and value.lower() == option.lower():
+            return option
+    raise ValueError(f"`{name}` must be one of {', '.join(choices)}, but is {value!r}.")

@@ -1,0 +1,32 @@
+"""In TensorFlow an op's integer `seed` names a stream, which moves on with each draw and restarts with `set_seed`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from toolkit.engine import init_scope, random
+from toolkit.engine.context import state
+from toolkit.engine.ops import sampling
+from toolkit.engine.random import Seed
+
+_streams: dict[int, random.Generator] = {}
+_global_seed = 0
+
+
+def stream(seed: Seed) -> Seed:
+    if not isinstance(seed, (int, np.integer)):
+        return seed
+    if state.random_storage is not None:  # In a pipeline, draws follow from the element's position alone.
+        return sampling.fold_in(None, int(seed) & 0xFFFFFFFF)
+    if seed not in _streams:
+        with init_scope():
+            _streams.setdefault(int(seed), random.Generator(random.derive(_global_seed, int(seed))))
+    return _streams[int(seed)]
+
+
+def restart(global_seed: int) -> None:
+    global _global_seed
+    _global_seed = global_seed
+    with init_scope():
+        for seed, generator in list(_streams.items()):
+            generator.state.assign(random.as_key(random.derive(global_seed, seed)))

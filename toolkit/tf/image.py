@@ -1,0 +1,360 @@
+"""Functions of channels-last images: single ones of rank 3, or batches of rank 4."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from toolkit.data.formats.images import (
+    decode_bmp,
+    decode_gif,
+    decode_image,
+    decode_jpeg,
+    decode_png,
+    encode_jpeg,
+    encode_png,
+    is_jpeg,
+)
+from toolkit.engine import Tensor, dtypes, ops, switch
+from toolkit.engine.ops import boxes as box_ops
+from toolkit.engine.ops import color, filters, rearranging, sampling, selection
+from toolkit.engine.ops import image as imaging
+from toolkit.engine.ops.cumulative import differences
+from toolkit.engine.ops.image import as_images, extent
+from toolkit.engine.ops.sizes import larger, require, smaller
+from toolkit.engine.random import Seed
+from toolkit.engine.tensor import TensorLike
+from toolkit.tf._spelling import Name
+from toolkit.tf._streams import stream
+
+__all__ = [
+    "ResizeMethod", "adjust_brightness", "adjust_contrast", "adjust_gamma", "adjust_hue", "adjust_saturation",
+    "central_crop", "convert_image_dtype", "crop_and_resize", "crop_to_bounding_box", "decode_bmp", "decode_gif",
+    "decode_image", "decode_jpeg", "decode_png", "encode_jpeg", "encode_png", "extract_patches", "flip_left_right",
+    "flip_up_down", "grayscale_to_rgb", "hsv_to_rgb", "image_gradients", "is_jpeg", "non_max_suppression",
+    "pad_to_bounding_box", "per_image_standardization", "psnr", "random_brightness", "random_contrast", "random_crop",
+    "random_flip_left_right", "random_flip_up_down", "random_hue", "random_saturation", "resize",
+    "resize_with_crop_or_pad", "resize_with_pad", "rgb_to_grayscale", "rgb_to_hsv", "rgb_to_yiq", "rgb_to_yuv", "rot90",
+    "sobel_edges", "ssim", "stateless_random_brightness", "stateless_random_contrast", "stateless_random_crop",
+    "stateless_random_flip_left_right", "stateless_random_flip_up_down", "stateless_random_hue",
+    "stateless_random_saturation", "total_variation", "transpose", "yiq_to_rgb", "yuv_to_rgb",
+]  # fmt: skip
+
+
+class ResizeMethod:
+    """The methods of `resize`."""
+
+    AREA, BICUBIC, BILINEAR, GAUSSIAN = "area", "bicubic", "bilinear", "gaussian"
+    LANCZOS3, LANCZOS5, MITCHELLCUBIC, NEAREST_NEIGHBOR = "lanczos3", "lanczos5", "mitchellcubic", "nearest"
+
+
+def resize(
+    images: TensorLike,
+    size: Any,
+    method: str = "bilinear",
+    preserve_aspect_ratio: bool = False,
+    antialias: bool = False,
+    name: Name = None,
+) -> Tensor:
+    """The images at another (height, width), or as large as fits it. All methods but "nearest" give float32."""
+    x, size = as_images(images), ops.as_sizes(size)
+    if preserve_aspect_ratio:
+        (height, width), (tall, wide) = extent(x), size
+        size = (
+            smaller(tall, (2 * height * wide + width) // (2 * width)),
+            smaller(wide, (2 * width * tall + height) // (2 * height)),
+        )
+    return imaging.resize(x if method == "nearest" else ops.cast(x, dtypes.float32), size, method, antialias)
+
+
+def resize_with_pad(
+    image: TensorLike, target_height: Any, target_width: Any, method: str = "bilinear", antialias: bool = False
+) -> Tensor:
+    """The image as large as fits the target, in the middle of a black canvas."""
+    height, width = extent(x := as_images(image))
+    size = (
+        smaller(target_height, height * target_width // width),
+        smaller(target_width, width * target_height // height),
+    )
+    top = larger(target_height * width - height * target_width, 0) // (2 * width)
+    left = larger(target_width * height - width * target_height, 0) // (2 * height)
+    return imaging.place(resize(x, size, method, antialias=antialias), top, left, target_height, target_width)
+
+
+def resize_with_crop_or_pad(image: TensorLike, target_height: Any, target_width: Any) -> Tensor:
+    """The middle of the image, with a black border where it is too small."""
+    return imaging.crop_or_pad(image, target_height, target_width)
+
+
+def crop_to_bounding_box(
+    image: TensorLike, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
+) -> Tensor:
+    """A box of the image."""
+    return imaging.crop(image, offset_height, offset_width, target_height, target_width)
+
+
+def pad_to_bounding_box(
+    image: TensorLike, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
+) -> Tensor:
+    """The image at an offset on a black canvas."""
+    return imaging.place(image, offset_height, offset_width, target_height, target_width)
+
+
+def central_crop(image: TensorLike, central_fraction: TensorLike) -> Tensor:
+    """The middle part, of about this fraction of the height and of the width."""
+    require(
+        (central_fraction > 0) & (central_fraction <= 1), "The fraction must be in (0, 1], not {}.", central_fraction
+    )
+
+    def margin(size: Any) -> Any:
+        if isinstance(size, int) and isinstance(central_fraction, (int, float)):
+            return int((size - size * central_fraction) / 2)
+        return ops.cast((size - size * ops.cast(central_fraction, dtypes.float64)) / 2, dtypes.int32)
+
+    height, width = extent(x := as_images(image))
+    return imaging.crop(x, top := margin(height), left := margin(width), height - 2 * top, width - 2 * left)
+
+
+def crop_and_resize(
+    image: TensorLike,
+    boxes: TensorLike,
+    box_indices: TensorLike,
+    crop_size: Any,
+    method: str = "bilinear",
+    extrapolation_value: float = 0.0,
+    name: Name = None,
+) -> Tensor:
+    """Boxes (top, left, bottom, right), in fractions of the image that each belongs to, sampled at one size."""
+    x, corners = ops.cast(image, dtypes.float32), ops.cast(boxes, dtypes.float32)
+    return imaging.crop_and_resize(
+        x, corners, selection.integers(box_indices), ops.as_sizes(crop_size), method, extrapolation_value
+    )
+
+
+def extract_patches(
+    images: TensorLike, sizes: Any, strides: Any, rates: Any, padding: str, name: Name = None
+) -> Tensor:
+    """Each window, flattened into the last axis. The geometry is given as `[1, rows, columns, 1]`."""
+    for values in (sizes, strides, rates):
+        require(len(values) == 4 and values[0] == values[3] == 1, f"Expected [1, rows, columns, 1], not {values}.")
+    return filters.patches(images, sizes[1:3], strides[1:3], padding, rates[1:3])
+
+
+def flip_left_right(image: TensorLike) -> Tensor:
+    """The mirror image."""
+    return rearranging.flip(as_images(image), -2)
+
+
+def flip_up_down(image: TensorLike) -> Tensor:
+    """The image upside down."""
+    return rearranging.flip(as_images(image), -3)
+
+
+def transpose(image: TensorLike, name: Name = None) -> Tensor:
+    """Exchanges the height and the width."""
+    return rearranging.swap_axes(as_images(image), -3, -2)
+
+
+def rot90(image: TensorLike, k: Any = 1, name: Name = None) -> Tensor:
+    """Turns by `k` quarter turns, counter-clockwise."""
+    turned = [functools.partial(rearranging.rot90, as_images(image), turns, (-3, -2)) for turns in range(4)]
+    k = ops.as_size(k) % 4
+    return ops.convert(turned[k]() if isinstance(k, int) else switch(k, turned))
+
+
+def convert_image_dtype(image: TensorLike, dtype: Any, saturate: bool = False, name: Name = None) -> Tensor:
+    """Another type, rescaled: floats run from 0 to 1, and integers over their type. It always saturates."""
+    return color.convert_range(image, dtype)
+
+
+def _as_floats(adjust: Callable[[Tensor], Tensor], image: TensorLike) -> Tensor:
+    x = ops.convert(image)
+    return adjust(x) if x.dtype.is_floating else color.convert_range(adjust(color.convert_range(x, "float32")), x.dtype)
+
+
+def adjust_brightness(image: TensorLike, delta: TensorLike) -> Tensor:
+    """Adds `delta`, on a scale from 0 to 1 for integer images."""
+    return _as_floats(lambda x: x + delta, image)
+
+
+def adjust_contrast(images: TensorLike, contrast_factor: TensorLike) -> Tensor:
+    """Multiplies each pixel's distance from its channel's mean."""
+    return _as_floats(lambda x: color.adjust_contrast(x, contrast_factor), images)
+
+
+def adjust_gamma(image: TensorLike, gamma: TensorLike = 1, gain: TensorLike = 1) -> Tensor:
+    """`gain * image ** gamma`, on a scale from 0 to 1 for integer images."""
+    return _as_floats(lambda x: x**gamma * gain, image)
+
+
+def adjust_hue(image: TensorLike, delta: TensorLike, name: Name = None) -> Tensor:
+    """Turns the hue by a fraction of the circle."""
+    return _as_floats(lambda x: color.adjust_hsv(x, turn=delta), image)
+
+
+def adjust_saturation(image: TensorLike, saturation_factor: TensorLike, name: Name = None) -> Tensor:
+    """Multiplies the saturation."""
+    return _as_floats(lambda x: color.adjust_hsv(x, saturate=saturation_factor), image)
+
+
+def per_image_standardization(image: TensorLike) -> Tensor:
+    """Zero mean and unit variance in each image."""
+    return color.standardize(ops.cast(image, dtypes.float32))
+
+
+def rgb_to_grayscale(images: TensorLike, name: Name = None) -> Tensor:
+    """One channel of luminance, in the images' own type."""
+    return _as_floats(lambda x: color.mix_channels(x, color.GRAY), images)
+
+
+def grayscale_to_rgb(images: TensorLike, name: Name = None) -> Tensor:
+    """One channel, three times."""
+    return ops.stack([ops.squeeze(images, -1)] * 3, -1)
+
+
+def rgb_to_hsv(images: TensorLike, name: Name = None) -> Tensor:
+    """Hue, saturation and value, each from 0 to 1, of RGB from 0 to 1."""
+    return color.rgb_to_hsv(images)
+
+
+def hsv_to_rgb(images: TensorLike, name: Name = None) -> Tensor:
+    """The inverse of `rgb_to_hsv`."""
+    return color.hsv_to_rgb(images)
+
+
+def rgb_to_yuv(images: TensorLike) -> Tensor:
+    """The YUV form of RGB from 0 to 1."""
+    return color.mix_channels(images, color.YUV)
+
+
+def yuv_to_rgb(images: TensorLike) -> Tensor:
+    """The inverse of `rgb_to_yuv`."""
+    return color.mix_channels(images, color.FROM_YUV)
+
+
+def rgb_to_yiq(images: TensorLike) -> Tensor:
+    """The YIQ form of RGB from 0 to 1."""
+    return color.mix_channels(images, color.YIQ)
+
+
+def yiq_to_rgb(images: TensorLike) -> Tensor:
+    """The inverse of `rgb_to_yiq`."""
+    return color.mix_channels(images, color.FROM_YIQ)
+
+
+def image_gradients(image: TensorLike) -> tuple[Tensor, Tensor]:
+    """Each pixel's difference to the next one down and to the next one across, and 0 at the far edges."""
+    x = as_images(image)
+    down, across = (rearranging.fitted(differences(x, 1, axis), ops.dims(x)[axis], axis) for axis in (-3, -2))
+    return down, across
+
+
+def sobel_edges(image: TensorLike) -> Tensor:
+    """The vertical and the horizontal gradient of each channel, in a new last axis."""
+    return filters.sobel_edges(image, "reflect")
+
+
+def total_variation(images: TensorLike, name: Name = None) -> Tensor:
+    """For each image, the sum of the absolute differences between neighbours."""
+    return filters.total_variation(images)
+
+
+def _comparable(a: TensorLike, b: TensorLike, peak: TensorLike) -> list[Tensor]:
+    a = ops.convert(a)
+    return [color.convert_range(x, dtypes.float32) for x in (a, b, ops.cast(peak, a.dtype))]
+
+
+def psnr(a: TensorLike, b: TensorLike, max_val: TensorLike, name: Name = None) -> Tensor:
+    """The peak signal-to-noise ratio of each pair of images, in decibels."""
+    a, b, peak = _comparable(a, b, max_val)
+    return filters.psnr(a, b, peak, (-3, -2, -1))
+
+
+def ssim(
+    img1: TensorLike,
+    img2: TensorLike,
+    max_val: TensorLike,
+    filter_size: int = 11,
+    filter_sigma: float = 1.5,
+    k1: float = 0.01,
+    k2: float = 0.03,
+    return_index_map: bool = False,
+) -> Tensor:
+    """The structural similarity, from -1 to 1, of each pair of images or of each window in them."""
+    a, b, peak = _comparable(img1, img2, max_val)
+    return ops.reduce_mean(
+        filters.ssim(a, b, peak, filter_size, filter_sigma, k1, k2), -1 if return_index_map else (-3, -2, -1)
+    )
+
+
+def non_max_suppression(
+    boxes: TensorLike,
+    scores: TensorLike,
+    max_output_size: Any,
+    iou_threshold: float = 0.5,
+    score_threshold: float = -math.inf,
+    name: Name = None,
+) -> Tensor:
+    """The positions of the best boxes, leaving out each that overlaps a better one by more than `iou_threshold`."""
+    return box_ops.suppress(boxes, scores, max_output_size, iou_threshold, score_threshold)
+
+
+def _between(low: TensorLike, high: TensorLike, seed: Seed) -> Tensor:
+    require(low <= high, "Cannot draw a factor from {} to {}.", low, high)
+    return sampling.uniform((), low, high, dtypes.float32, stream(seed))
+
+
+def random_brightness(image: TensorLike, max_delta: TensorLike, seed: Seed = None) -> Tensor:
+    """`adjust_brightness` by up to `max_delta` either way."""
+    return adjust_brightness(image, _between(-max_delta, max_delta, seed))
+
+
+def random_contrast(image: TensorLike, lower: TensorLike, upper: TensorLike, seed: Seed = None) -> Tensor:
+    """`adjust_contrast` by a factor from `lower` to `upper`."""
+    return adjust_contrast(image, _between(lower, upper, seed))
+
+
+def random_hue(image: TensorLike, max_delta: TensorLike, seed: Seed = None) -> Tensor:
+    """`adjust_hue` by up to `max_delta` either way."""
+    return adjust_hue(image, _between(-max_delta, max_delta, seed))
+
+
+def random_saturation(image: TensorLike, lower: TensorLike, upper: TensorLike, seed: Seed = None) -> Tensor:
+    """`adjust_saturation` by a factor from `lower` to `upper`."""
+    return adjust_saturation(image, _between(lower, upper, seed))
+
+
+def _sometimes_flipped(x: Tensor, axis: int, seed: Seed) -> Tensor:
+    coins = sampling.unit((*ops.dims(x)[:-3], 1, 1, 1), dtypes.float32, stream(seed))
+    return ops.where(coins < 0.5, rearranging.flip(x, axis), x)
+
+
+def random_flip_left_right(image: TensorLike, seed: Seed = None) -> Tensor:
+    """Mirrors each image with probability one half."""
+    return _sometimes_flipped(as_images(image), -2, seed)
+
+
+def random_flip_up_down(image: TensorLike, seed: Seed = None) -> Tensor:
+    """Turns each image upside down with probability one half."""
+    return _sometimes_flipped(as_images(image), -3, seed)
+
+
+def random_crop(value: TensorLike, size: Any, seed: Seed = None, name: Name = None) -> Tensor:
+    """A block of this size, from a random place."""
+    x, size = ops.convert(value), ops.as_sizes(size)
+    require(len(size) == x.ndim, f"Cropping shape {x.shape} takes {x.ndim} sizes, not {len(size)}.")
+    spare = ops.convert([whole - part for whole, part in zip(ops.dims(x), size)])
+    require(spare >= 0, "Cannot crop a block of shape {} from shape {}.", size, ops.dims(x))
+    starts = sampling.integers((x.ndim,), 0, spare + 1, dtypes.int32, stream(seed))
+    return selection.block(
+        x, [0 if whole is part else starts[axis] for axis, (whole, part) in enumerate(zip(ops.dims(x), size))], size
+    )
+
+
+# A pair of integers as the seed makes any of these a pure function.
+stateless_random_brightness, stateless_random_contrast = random_brightness, random_contrast
+stateless_random_hue, stateless_random_saturation = random_hue, random_saturation
+stateless_random_flip_left_right, stateless_random_flip_up_down = random_flip_left_right, random_flip_up_down
+stateless_random_crop = random_crop

@@ -1,0 +1,224 @@
+"""Functions of text. There are no ragged tensors, so those that split take one string, or strings that split alike."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import Tensor, dtypes, ops
+from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.ops import strings
+from toolkit.engine.ops.host import HostFunction
+from toolkit.engine.ops.sizes import constant
+from toolkit.engine.ops.strings import as_text, decoded, each, encoded, pieces
+from toolkit.engine.shapes import Spec, normalize_axes
+from toolkit.engine.tensor import Array, TensorLike
+from toolkit.tf._spelling import Name, choice
+
+__all__ = [
+    "as_string", "bytes_split", "format", "join", "length", "lower", "reduce_join", "regex_full_match", "regex_replace",
+    "split", "strip", "substr", "to_number", "unicode_decode", "unicode_encode", "unicode_split", "upper",
+]  # fmt: skip
+
+
+def as_string(
+    input: TensorLike,
+    precision: int = -1,
+    scientific: bool = False,
+    shortest: bool = False,
+    width: int = -1,
+    fill: str = "",
+    name: Name = None,
+) -> Tensor:
+    """Numbers and booleans as text. Floats have six decimals by default."""
+    x = ops.convert(input)
+    if x.dtype.is_bool:
+        return ops.where(x, "true", "false")
+    if fill not in ("", " ", "0", "+", "-", "#"):
+        raise ValueError(f"`fill` must be a space or one of 0 + - #, but is {fill!r}.")
+    kind = (
+        ("e" if scientific else "g" if shortest else "f") if x.dtype.is_floating else "d" if x.dtype.is_integer else "s"
+    )
+    template = f"%{fill}{width if width > 0 else ''}{f'.{precision}' if precision >= 0 else ''}{kind}".encode()
+    return each("as_string", lambda value: template % value, x)
+
+
+def to_number(input: TensorLike, out_type: Any = dtypes.float32, name: Name = None) -> Tensor:
+    """The number that each string spells."""
+    return strings.to_number(input, out_type)
+
+
+def format(template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3, name: Name = None) -> Tensor:
+    """The template with a tensor's values at each placeholder, and at most `summarize` at either end of an axis."""
+    tensors = [ops.convert(x) for x in (inputs if isinstance(inputs, (list, tuple)) else [inputs])]
+    texts = template.split(placeholder)
+    if len(texts) != len(tensors) + 1:
+        raise ValueError(f"The template has {len(texts) - 1} placeholders, but there are {len(tensors)} inputs.")
+
+    def item(value: Any) -> str:
+        return (
+            f'"{decoded(value)}"'
+            if isinstance(value, bytes)
+            else f"{value:.9g}"
+            if isinstance(value, np.floating)
+            else str(int(value))
+        )
+
+    def shown(x: Array) -> str:
+        if isinstance(x[()], bytes):
+            return decoded(x.item())
+        return np.array2string(
+            x, sys.maxsize, formatter={"all": item}, threshold=0 if summarize >= 0 else x.size, edgeitems=summarize
+        )
+
+    def filled(*arrays: Array) -> bytes:
+        return encoded("".join(text + shown(x) for text, x in zip(texts, arrays)) + texts[-1])
+
+    return HostFunction("format", filled, lambda *_: Spec((), dtypes.string))(*tensors)[0]
+
+
+def join(inputs: Sequence[TensorLike], separator: str = "", name: Name = None) -> Tensor:
+    """The matching elements of several tensors, joined."""
+    return each("join", lambda between, *parts: between.join(parts), as_text(separator), *map(as_text, inputs))
+
+
+def reduce_join(
+    inputs: TensorLike, axis: Any = None, keepdims: bool = False, separator: str | bytes = "", name: Name = None
+) -> Tensor:
+    """The strings along some axes, by default all, joined."""
+    x = as_text(inputs)
+    axes = list(reversed(range(x.ndim)) if axis is None else ops.as_sizes(constant(axis, "axis")))
+    joined = strings.join_axes(x, axes, constant(as_text(separator), "separator"))
+    return ops.expand_dims(joined, normalize_axes(axes, x.ndim)) if keepdims else joined
+
+
+def _in_characters(unit: str) -> bool:
+    return choice("unit", unit, ("BYTE", "UTF8_CHAR")) == "UTF8_CHAR"
+
+
+def length(input: TensorLike, unit: str = "BYTE", name: Name = None) -> Tensor:
+    """The length in bytes or in characters."""
+    characters = _in_characters(unit)
+    return each("length", lambda text: len(decoded(text) if characters else text), as_text(input), dtype=dtypes.int32)
+
+
+def substr(input: TensorLike, pos: TensorLike, len: TensorLike, unit: str = "BYTE", name: Name = None) -> Tensor:
+    """Up to `len` bytes or characters from `pos` on, which may count from the end."""
+    characters = _in_characters(unit)
+
+    def part(text: bytes, start: int, count: int) -> bytes:
+        whole: Any = decoded(text) if characters else text
+        if abs(start) > builtins.len(whole):
+            raise InvalidArgumentError(f"Position {start} is outside the string {text!r:.80}.")
+        piece = whole[start:][: None if count < 0 else count]
+        return encoded(piece) if characters else bytes(piece)
+
+    return each("substr", part, as_text(input), ops.convert(pos), ops.convert(len))
+
+
+def _recased(method: str, x: TensorLike, encoding: str) -> Tensor:
+    if choice("encoding", encoding, ("", "utf-8")):
+        return each(method, lambda text: encoded(getattr(decoded(text), method)()), as_text(x))
+    return each(method, getattr(bytes, method), as_text(x))
+
+
+def lower(input: TensorLike, encoding: str = "", name: Name = None) -> Tensor:
+    """Lower case: of ASCII letters, or with `encoding="utf-8"` of all."""
+    return _recased("lower", input, encoding)
+
+
+def upper(input: TensorLike, encoding: str = "", name: Name = None) -> Tensor:
+    """Upper case: of ASCII letters, or with `encoding="utf-8"` of all."""
+    return _recased("upper", input, encoding)
+
+
+def strip(input: TensorLike, name: Name = None) -> Tensor:
+    """Without the white space at either end."""
+    return each("strip", bytes.strip, as_text(input))
+
+
+_POSIX_CLASSES = {
+    "alnum": "0-9A-Za-z", "alpha": "A-Za-z", "ascii": r"\x00-\x7f", "blank": r"\t ", "cntrl": r"\x00-\x1f\x7f",
+    "digit": "0-9", "graph": "!-~", "lower": "a-z", "print": " -~", "punct": r"!-/:-@\[-`{-~", "space": r"\s",
+    "upper": "A-Z", "word": r"\w", "xdigit": "0-9A-Fa-f",
+}  # fmt: skip
+
+
+@functools.lru_cache(256)
+def _compiled(pattern: bytes) -> re.Pattern[str]:
+    """RE2's syntax as far as Python's `re` goes: `\\w` and its kin are ASCII, and POSIX classes are spelled out."""
+    spelled = re.sub(r"\[:(\w+):\]", lambda found: _POSIX_CLASSES.get(found[1], found[0]), decoded(pattern))
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            return re.compile(spelled, re.ASCII)
+    except re.error as error:
+        raise InvalidArgumentError(f"Cannot use the pattern {decoded(pattern)!r}: {error}.") from None
+
+
+def regex_full_match(input: TensorLike, pattern: TensorLike, name: Name = None) -> Tensor:
+    """Whether the whole of each string matches."""
+
+    def matches(text: bytes, pattern: bytes) -> bool:
+        return bool(_compiled(pattern).fullmatch(decoded(text)))
+
+    return each("regex_full_match", matches, as_text(input), as_text(pattern), dtype=dtypes.bool_)
+
+
+def regex_replace(
+    input: TensorLike, pattern: TensorLike, rewrite: TensorLike, replace_global: bool = True, name: Name = None
+) -> Tensor:
+    """Replaces every match, or the first. In `rewrite`, a backslash and a digit stand for that group."""
+
+    def replace(text: bytes, pattern: bytes, rewrite: bytes) -> bytes:
+        template = re.sub(
+            r"\\(.)", lambda found: rf"\g<{found[1]}>" if found[1].isdigit() else found[0], decoded(rewrite)
+        )
+        return encoded(_compiled(pattern).sub(template, decoded(text), count=int(not replace_global)))
+
+    return each("regex_replace", replace, as_text(input), as_text(pattern), as_text(rewrite))
+
+
+def split(input: TensorLike, sep: TensorLike = None, maxsplit: int = -1, name: Name = None) -> Tensor:
+    """The pieces between separators, by default runs of white space, along a new last axis."""
+    return pieces(
+        "split",
+        lambda text, sep: text.split(sep or None, maxsplit),
+        as_text(input),
+        as_text("" if sep is None else sep),
+    )
+
+
+def bytes_split(input: TensorLike, name: Name = None) -> Tensor:
+    """The single bytes, along a new last axis."""
+    return pieces("bytes_split", lambda text: [bytes([byte]) for byte in text], as_text(input))
+
+
+def unicode_split(input: TensorLike, input_encoding: str, errors: str = "replace", name: Name = None) -> Tensor:
+    """The single characters, along a new last axis."""
+
+    def characters(text: bytes) -> list[bytes]:
+        return [character.encode(input_encoding) for character in text.decode(input_encoding, errors)]
+
+    return pieces("unicode_split", characters, as_text(input))
+
+
+def unicode_decode(input: TensorLike, input_encoding: str, errors: str = "replace", name: Name = None) -> Tensor:
+    """The code points, along a new last axis."""
+    return pieces(
+        "unicode_decode",
+        lambda text: list(map(ord, text.decode(input_encoding, errors))),
+        as_text(input),
+        dtype=dtypes.int32,
+    )
+
+
+def unicode_encode(input: TensorLike, output_encoding: str, name: Name = None) -> Tensor:
+    """The strings whose code points lie along the last axis."""
+    return reduce_join(each("unicode_encode", lambda point: chr(point).encode(output_encoding), ops.convert(input)), -1)
