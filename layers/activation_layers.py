@@ -10,6 +10,7 @@ from toolkit.layers import activations
 from toolkit.layers.arguments import Shape, is_integer, require_axes, require_number
 from toolkit.layers.input_spec import InputSpec
 from toolkit.layers.layer import Layer
+from toolkit.layers.masking import get_mask
 from toolkit.layers.weighted import add_configured_weight, configure_weight
 
 
@@ -113,10 +114,8 @@ class Softmax(Layer):
     def call(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
         if mask is None:
             return activations.softmax(inputs, self.axis)
-        mask = ops.convert(mask)
-        # A mask of time steps, as `Embedding` makes, covers the leading axes.
-        if mask.ndim == inputs.ndim - 1 and mask.shape.is_compatible_with(inputs.shape[:-1]):
-            mask = ops.expand_dims(mask, -1)
+        if mask is get_mask(inputs):  # A mask from an earlier layer covers the leading axes; any other broadcasts.
+            mask = ops.expand_dims(mask, range(mask.ndim, inputs.ndim))
         return ops.where(mask, ops.softmax(without_masked(inputs, mask), self.axis), 0)
 
 

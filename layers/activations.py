@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from toolkit.engine import Tensor, ops, serialization
 from toolkit.engine.ops.reduction import Axes
+from toolkit.engine.shapes import normalize_axes
 from toolkit.engine.tensor import TensorLike
 from toolkit.layers.identifiers import resolve
 from toolkit.layers.symbolic import operation
@@ -80,7 +81,8 @@ def celu(x: TensorLike, alpha: float = 1.0) -> Tensor:
 @_activation
 def selu(x: TensorLike) -> Tensor:
     """An `elu` scaled so that zero mean and unit variance carry from layer to layer."""
-    return SELU_SCALE * elu(x, SELU_ALPHA)
+    x = ops.as_float(x)
+    return SELU_SCALE * ops.where(x < 0, SELU_ALPHA * ops.expm1(ops.minimum(x, 0)), x)
 
 
 @_activation
@@ -103,7 +105,9 @@ def sigmoid(x: TensorLike) -> Tensor:
 def softmax(x: TensorLike, axis: Axes = -1) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `axis`."""
     x = ops.as_float(x)
-    return remember_logits(ops.softmax(x, axis), x, "softmax")
+    output = remember_logits(ops.softmax(x, axis), x, "softmax")
+    vars(output)["_keras_axes"] = normalize_axes(axis, x.ndim)
+    return output
 
 
 @_activation

@@ -143,6 +143,14 @@ class EinsumDense(Layer):
         outputs = ops.einsum(self.equation, inputs, self.kernel)
         return self.activation(outputs if self.bias is None else outputs + self.bias)
 
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        """A size that `output_shape` leaves open stays open, as in Keras."""
+        outputs = super().compute_output_spec(*args, **kwargs)
+        if "..." not in self.equation:
+            sizes = zip(outputs.shape[1:], self.partial_output_shape)
+            outputs.shape = outputs.shape[:1] + tuple(declared and size for size, declared in sizes)
+        return outputs
+
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"output_shape": self.partial_output_shape}
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from toolkit.engine import Tensor
+from toolkit.engine import Tensor, ops
+from toolkit.engine.ops.image import resize
+from toolkit.engine.ops.rearranging import repeat
 from toolkit.engine.serialization import builtin
 from toolkit.layers.arguments import require_choice, require_integer, require_integers
 from toolkit.layers.channels import Spatial
-from toolkit.layers.resampling import KERNELS, enlarge
+
+_INTERPOLATIONS = "nearest", "bilinear", "bicubic", "lanczos3", "lanczos5"
 
 
 @builtin("keras.layers")
@@ -22,19 +25,17 @@ class UpSampling1D(Spatial):
         self.size = require_integer("size", size)
 
     def call(self, inputs: Tensor) -> Tensor:
-        return enlarge(inputs, 1, self.size, "nearest")
+        return repeat(inputs, self.size, 1)
 
 
 class UpSampling(Spatial):
-    interpolation = "nearest"
-
     def __init__(self, size: Any = 2, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(data_format, **kwargs)
         self.size = require_integers("size", size, self.rank)
 
     def call(self, inputs: Tensor) -> Tensor:
         for axis, factor in zip(self._spatial_axes, self.size):
-            inputs = enlarge(inputs, axis, factor, self.interpolation)
+            inputs = repeat(inputs, factor, axis)
         return inputs
 
 
@@ -48,7 +49,14 @@ class UpSampling2D(UpSampling):
         self, size: Any = 2, data_format: str | None = None, interpolation: str = "nearest", **kwargs: Any
     ) -> None:
         super().__init__(size, data_format, **kwargs)
-        self.interpolation = require_choice("interpolation", str(interpolation).lower(), "nearest", *KERNELS)
+        self.interpolation = require_choice("interpolation", str(interpolation).lower(), *_INTERPOLATIONS)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        if self.interpolation == "nearest":
+            return super().call(inputs)
+        images = self._channels_last(inputs)
+        size = [length * factor for length, factor in zip(ops.dims(images)[1:3], self.size)]
+        return self._channels_back(resize(images, size, self.interpolation))
 
 
 @builtin("keras.layers")

@@ -73,8 +73,8 @@ class RandomUniform(RandomInitializer):
 class VarianceScaling(RandomInitializer):
     """Zero mean and a variance of `scale / fan`, where `mode` says whether the fan counts inputs, outputs or both.
 
-    A kernel's last axis holds its outputs and the one before it its inputs, unless `input_axes` and `output_axes`
-    name others. The remaining axes are a window, which multiplies both counts.
+    Unless `input_axes` and `output_axes` say otherwise, a kernel has shape (*window, inputs, outputs), and the
+    window multiplies both counts.
 
     >>> kernel = VarianceScaling(2.0, seed=0)((200, 100))
     >>> round(float(kernel.numpy().std()), 2)
@@ -111,12 +111,12 @@ class VarianceScaling(RandomInitializer):
         return twin
 
     def _fans(self, shape: tuple[int, ...]) -> tuple[int, int]:
-        if len(shape) < 2 and self.input_axes is None:
+        if self.input_axes is not None and self.output_axes is not None:
+            return math.prod(shape[i] for i in self.input_axes), math.prod(shape[i] for i in self.output_axes)
+        if len(shape) < 2:
             return math.prod(shape), math.prod(shape)
-        inputs = math.prod(shape[axis] for axis in ([-2] if self.input_axes is None else self.input_axes))
-        outputs = math.prod(shape[axis] for axis in ([-1] if self.output_axes is None else self.output_axes))
-        window = math.prod(shape) // max(inputs * outputs, 1)
-        return inputs * window, outputs * window
+        window = math.prod(shape[:-2])
+        return window * shape[-2], window * shape[-1]
 
     def _draw(self, shape: tuple[int, ...]) -> Tensor:
         fan_in, fan_out = self._fans(shape)

@@ -20,14 +20,14 @@ class Affine(Layer):
         super().__init__(**kwargs)
         self.axis = axis
         self.epsilon = require_number("epsilon", epsilon, 0)
-        self.center = center
-        self.scale = scale
+        self.center = self._shifts = center
+        self.scale = self._scales = scale
         self.supports_masking = True
 
     def build(self, input_shape: Shape) -> None:
         sizes = {axis: input_shape[axis] for axis in normalize_axes(self.axis, len(input_shape))}
-        self.gamma = add_configured_weight(self, "gamma", [*sizes.values()], autocast=False) if self.scale else None
-        self.beta = add_configured_weight(self, "beta", [*sizes.values()], autocast=False) if self.center else None
+        self.gamma = add_configured_weight(self, "gamma", [*sizes.values()], autocast=False) if self._scales else None
+        self.beta = add_configured_weight(self, "beta", [*sizes.values()], autocast=False) if self._shifts else None
         self.input_spec = InputSpec(ndim=len(input_shape), axes=sizes)
 
     def _scale_and_shift(self, x: Tensor, dtype: Any) -> Tensor:

@@ -47,14 +47,17 @@ class LayerNormalization(Affine):
         rms_scaling: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(_axis_list(axis), epsilon, center and not rms_scaling, scale or rms_scaling, **kwargs)
+        super().__init__(require_axes("axis", axis), epsilon, center, scale, **kwargs)
         self.rms_scaling = rms_scaling
+        if rms_scaling:
+            self._scales, self._shifts = True, False
         configure_weight(self, "beta", beta_initializer, beta_regularizer, beta_constraint)
         configure_weight(self, "gamma", gamma_initializer, gamma_regularizer, gamma_constraint)
 
     def build(self, input_shape: Shape) -> None:
+        self.axis = _axis_list(self.axis)
         super().build(input_shape)
-        self.input_spec = _sizes_spec(self.axis, input_shape) if self.scale or self.center else None
+        self.input_spec = _sizes_spec(self.axis, input_shape) if self._scales or self._shifts else None
 
     def call(self, inputs: Tensor) -> Tensor:
         x = widened(inputs)

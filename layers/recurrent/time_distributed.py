@@ -67,4 +67,5 @@ def _unfolded(y: Tensor, batch: Any, time: Any) -> Tensor:
     if hasattr(y, "_keras_logits"):
         logits = ops.reshape(vars(y)["_keras_logits"], ops.dims(unfolded))
         remember_logits(unfolded, logits, vars(y)["_keras_activation"])
+        vars(unfolded)["_keras_axes"] = tuple(axis + 1 for axis in getattr(y, "_keras_axes", ()))
     return unfolded
