@@ -26,6 +26,7 @@ class Trackable:
     """
 
     _created_at = 0
+    _on_assignment: Callable[[], None] | None = None  # How a checkpoint waits for variables that do not exist yet.
     # Attributes that hold references without owning them.
     _untracked: ClassVar[frozenset[str]] = frozenset({"_constructor_call", "_assigned_at"})
 
@@ -40,6 +41,8 @@ class Trackable:
         if isinstance(value, _HOLDERS) and attributes.get(name) is not value:
             attributes["_assigned_at"][name] = tick()
         super().__setattr__(name, value)
+        if self._on_assignment is not None:
+            self._on_assignment()
 
     def _tracked(self, kind: type[T] | tuple[type[T], ...]) -> list[T]:
         """What this object directly holds of one kind, each once."""

@@ -36,9 +36,8 @@ def _match(declared: Any, given: Any, model_name: str) -> list[Any]:
                 for x, value in zip(nest.flatten(part), _match(part, given.get(key), model_name))
             }
             return [found[x] for x in inputs]
-    if nest.is_nested(declared) and isinstance(given, (list, tuple)) and not isinstance(declared, Mapping):
-        if len(declared) == len(given):
-            return [leaf for part, value in zip(declared, given) for leaf in _match(part, value, model_name)]
+    if isinstance(declared, (list, tuple)) and isinstance(given, (list, tuple)) and len(declared) == len(given) > 1:
+        return [leaf for part, value in zip(declared, given) for leaf in _match(part, value, model_name)]
     values = nest.flatten(given)
     if len(inputs) == 1 and not any(hasattr(value, "shape") for value in values):
         return [given]  # Nested lists of numbers are one array.

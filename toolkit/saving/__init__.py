@@ -1,7 +1,8 @@
 """Model files, configs and checkpoints."""
 
+import importlib
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolkit.engine import serialization as _serialization
 from toolkit.engine.registry import (
@@ -11,18 +12,36 @@ from toolkit.engine.registry import (
     get_registered_object,
     register_keras_serializable,
 )
-from toolkit.saving.loading import load_model, load_weights
-from toolkit.saving.writing import save_model, save_weights
+
+if TYPE_CHECKING:
+    from toolkit.saving.checkpoint import Checkpoint
+    from toolkit.saving.checkpoint_manager import CheckpointManager, latest_checkpoint
+    from toolkit.saving.loading import load_model, load_weights
+    from toolkit.saving.writing import save_model, save_weights
+
+# These load on first use, so that whoever only writes a file atomically does not import models.
+_HOMES = {
+    "Checkpoint": "checkpoint",
+    "CheckpointManager": "checkpoint_manager",
+    "latest_checkpoint": "checkpoint_manager",
+    "load_model": "loading",
+    "load_weights": "loading",
+    "save_model": "writing",
+    "save_weights": "writing",
+}
 
 CustomObjectScope = custom_object_scope
 
 __all__ = [
+    "Checkpoint",
+    "CheckpointManager",
     "CustomObjectScope",
     "custom_object_scope",
     "deserialize_keras_object",
     "get_custom_objects",
     "get_registered_name",
     "get_registered_object",
+    "latest_checkpoint",
     "load_model",
     "load_weights",
     "register_keras_serializable",
@@ -42,3 +61,13 @@ def deserialize_keras_object(
 ) -> Any:
     """The inverse of `serialize_keras_object`. It never runs stored code, whatever `safe_mode` says."""
     return _serialization.deserialize(config, custom_objects)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

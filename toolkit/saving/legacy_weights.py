@@ -92,6 +92,14 @@ def restore(model: Any, tree: Group, by_name: bool = False, skip_mismatch: bool 
                 warnings.warn(f"Skipped: {error}", stacklevel=4)
 
 
+def sorted_by_stored_name(model: Any, tree: Group) -> list[Variable]:
+    """The trainable weights in the order in which the optimizers of Keras 2.0.0 to 2.0.5 saw them."""
+    groups = (_listed(tree.find(name), "weight_names") for name in _listed(tree, "layer_names"))
+    weights = [weight for layer in model.layers for weight in _ordered(layer)]
+    names = dict(zip(weights, itertools.chain.from_iterable(groups)))
+    return sorted(model.trainable_weights, key=names.__getitem__)
+
+
 def plain_name(name: str) -> str:
     """Keras 2 allowed slashes in layers' names, and Keras 3 does not."""
     return name.replace("/", "_")
@@ -106,9 +114,9 @@ def _matched(
     # The order within a nested model depends on what was frozen when it was saved. Names do not.
     by_ending = {_ending(name): array for name, array in stored}
     endings = [_ending(weight.path) for weight in weights]
-    if len(by_ending) == len(stored) and by_ending.keys() == set(endings) and hasattr(layer, "layers"):
-        if all(by_ending[ending].shape == weight.shape for ending, weight in zip(endings, weights)):
-            arrays = [by_ending[ending] for ending in endings]
+    named = len(by_ending) == len(stored) and by_ending.keys() == set(endings) and hasattr(layer, "layers")
+    if named and all(by_ending[ending].shape == weight.shape for ending, weight in zip(endings, weights)):
+        arrays = [by_ending[ending] for ending in endings]
     values = dict(zip(weights, arrays))
     for part in layer._flatten_layers():
         own = [weight for weight in part._own_variables() if weight in values]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -74,13 +75,20 @@ def _load_legacy(contents: Contents, compile: bool) -> Any:
     if compile and "training_config" in tree.attrs:
         training = limits.parse_json(tree.attrs["training_config"], "training_config")
         _compile(model, training, tree, keras_2)
-        arrays = [array for _, array in legacy_weights.arrays_of(tree.get("optimizer_weights", Group()))]
-        if arrays and model.optimizer is not None and keras_2:
-            interleaved = training["optimizer_config"]["config"].get("is_legacy_optimizer") is False
-            optimizer_state.restore_keras_2(model.optimizer, arrays, interleaved)
-        elif arrays and model.optimizer is not None:
-            optimizer_state.restore(model.optimizer, arrays)
+        if "optimizer_weights" in tree and model.optimizer is not None:
+            _restore_legacy_optimizer(model, tree, training["optimizer_config"], keras_2)
     return model
+
+
+def _restore_legacy_optimizer(model: Any, tree: Group, entry: Mapping[str, Any], keras_2: bool) -> None:
+    arrays = [array for _, array in legacy_weights.arrays_of(tree["optimizer_weights"])]
+    if arrays and keras_2:
+        by_name = re.fullmatch(r"2\.0\.[0-5]", tree.attrs.get("keras_version", ""))
+        weights = legacy_weights.sorted_by_stored_name(model, tree["model_weights"]) if by_name else None
+        interleaved = entry["config"].get("is_legacy_optimizer") is False
+        optimizer_state.restore_keras_2(model.optimizer, arrays, interleaved, weights)
+    elif arrays:
+        optimizer_state.restore(model.optimizer, arrays)
 
 
 def _compile(model: Any, training: Mapping[str, Any], tree: Group, keras_2: bool) -> None:

@@ -30,36 +30,32 @@ def restore(optimizer: Any, arrays: Sequence[Array]) -> None:
     _assign(optimizer, variables[: len(arrays)] if unstarted else variables, arrays)
 
 
-def restore_keras_2(optimizer: Any, arrays: Sequence[Array], interleaved: bool) -> None:
+def restore_keras_2(
+    optimizer: Any, arrays: Sequence[Array], interleaved: bool, weights: Sequence[Variable] | None = None
+) -> None:
     """Keras 2 stores the step count (except in early versions of some rules) and the slots, but not the rate."""
-    if not hasattr(optimizer, "_slots"):
-        _skip(optimizer, arrays)
-        return
-    weights, arrays = optimizer._trainable_variables, list(arrays)
-    counted = (
-        bool(arrays) and not arrays[0].ndim and not (weights and not weights[0].ndim and arrays[0].dtype.kind == "f")
-    )
-    variables = [optimizer._iterations] * counted
-    kinds = list(dict.fromkeys(kind for weight, kind in optimizer._slots if weight is not optimizer._iterations))
-    order = [(weight, kind) for kind in kinds for weight in weights]
+    if len(arrays) == 1 and not arrays[0].ndim and not arrays[0]:
+        return  # It had not taken a step.
+    weights = weights or optimizer._trainable_variables
+    slots = _keras_2_slots(optimizer, weights, interleaved)
+    for variables in ([optimizer._iterations, *slots], slots):
+        # Some versions end with a slot that the options leave unused: SGD's momentum, or Adam's maximum.
+        fits = all(variable.shape == array.shape for variable, array in zip(variables, arrays))
+        if fits and len(arrays) - len(variables) in (0, len(weights)):
+            _assign(optimizer, variables, arrays[: len(variables)])
+            return
+    _skip(optimizer, arrays)
+
+
+def _keras_2_slots(optimizer: Any, weights: Sequence[Variable], interleaved: bool) -> list[Variable]:
+    slots = optimizer._slots
+    kinds = list(dict.fromkeys(kind for weight, kind in slots if weight is not optimizer._iterations))
+    batches = [[kind] for kind in kinds]
     if interleaved and type(optimizer).__name__ in _INTERLEAVED:
-        first = int(optimizer.use_ema) + 2
-        order[(first - 2) * len(weights) : first * len(weights)] = [
-            (w, k) for w in weights for k in kinds[first - 2 : first]
-        ]
-    slots = [optimizer._slots[key] for key in order]
-    # Nadam's product of decays, a scalar, comes right after the step count.
-    shared = [slot for (weight, _), slot in optimizer._slots.items() if weight is optimizer._iterations]
-    variables += [*shared, *slots]
-    if len(arrays) == 1 and counted and not arrays[0]:
-        return
-    # Some versions keep a slot that the options leave unused: SGD's momentum, or Adam's maximum.
-    if len(arrays) == len(variables) + len(weights):
-        arrays = arrays[: len(variables)]
-    if [x.shape for x in arrays] == [variable.shape for variable in variables]:
-        _assign(optimizer, variables, arrays)
-    else:
-        _skip(optimizer, arrays)
+        first = int(optimizer.use_ema)
+        batches[first : first + 2] = [kinds[first : first + 2]]
+    shared = [slot for (weight, _), slot in slots.items() if weight is optimizer._iterations]  # Nadam has one.
+    return shared + [slots[weight, kind] for batch in batches for weight in weights for kind in batch]
 
 
 def _assign(optimizer: Any, variables: Sequence[Variable], arrays: Sequence[Array]) -> None:

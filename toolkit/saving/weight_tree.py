@@ -51,7 +51,7 @@ def _read(owner: Any, name: str) -> Any:
         return None
 
 
-def _parts(owner: Any) -> Iterator[tuple[str, Any]]:
+def parts_of(owner: Any) -> Iterator[tuple[str, Any]]:
     """The objects that this one holds, with their paths below it."""
     for name, value in {} if is_optimizer(owner) else _attributes(owner).items():
         if _is_stored(value):
@@ -91,7 +91,7 @@ def collect(root: Any) -> tuple[Group, dict[str, bytes]]:
         own.update(_own_arrays(owner))
         tree.put(f"{path}vars", own)
         assets.update({path + name: content for name, content in getattr(owner, "_get_assets", dict)().items()})
-        for name, part in _parts(owner):
+        for name, part in parts_of(owner):
             if id(part) not in seen:
                 seen.add(id(part))
                 visit(part, f"{path}{name}/")
@@ -112,7 +112,7 @@ def restore(
     places = _locate(root, tree)
     problems = []
     with all_or_nothing():
-        for owner in walk(root, lambda holder: (part for _, part in _parts(holder))):
+        for owner in walk(root, lambda holder: (part for _, part in parts_of(holder))):
             path, own = places.get(id(owner), ("", None))
             try:
                 if is_optimizer(owner):
@@ -153,7 +153,7 @@ def _locate(root: Any, tree: Group) -> dict[int, tuple[str, Group]]:
     def visit(owner: Any, group: Group, path: str) -> None:
         own = group.get("vars")
         places[id(owner)] = path, own if isinstance(own, Group) else Group()
-        for name, part in _parts(owner):
+        for name, part in parts_of(owner):
             for spelling in (name, name.removeprefix("_"), f"_{name}"):
                 if id(part) not in places and isinstance(found := group.find(spelling), Group):
                     visit(part, found, f"{path}{spelling}/")

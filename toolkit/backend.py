@@ -1,0 +1,71 @@
+"""Keras's global defaults, and questions about dtypes."""
+
+import functools
+import gc
+from typing import Any
+
+from toolkit.engine import dtypes, registry
+from toolkit.engine.defaults import epsilon, floatx, image_data_format, set_epsilon, set_floatx, set_image_data_format
+from toolkit.layers import dtype_policy
+from toolkit.layers.symbolic import KerasTensor
+
+__all__ = [
+    "backend",
+    "clear_session",
+    "epsilon",
+    "floatx",
+    "get_uid",
+    "image_data_format",
+    "is_float_dtype",
+    "is_int_dtype",
+    "is_keras_tensor",
+    "result_type",
+    "set_epsilon",
+    "set_floatx",
+    "set_image_data_format",
+    "standardize_dtype",
+]
+
+
+def backend() -> str:
+    """Always "tensorflow", whose style of custom steps works here. `config.backend()` says what runs them."""
+    return "tensorflow"
+
+
+def clear_session(free_memory: bool = True) -> None:
+    """Restarts automatic names and resets the dtype policy. Dropped models are freed with or without this."""
+    registry.reset_names()
+    dtype_policy.set_global_policy(None)
+    if free_memory:
+        gc.collect()
+
+
+def get_uid(prefix: str = "") -> int:
+    """1, then 2, and so on, for each prefix."""
+    return registry.next_uid(f"uid/{prefix}")
+
+
+def is_keras_tensor(x: Any) -> bool:
+    return isinstance(x, KerasTensor)
+
+
+def standardize_dtype(dtype: Any) -> str:
+    """The name of a dtype however it is spelled, or of `floatx()` for None."""
+    return dtypes.as_dtype(floatx() if dtype is None else dtype).name
+
+
+def is_float_dtype(dtype: Any) -> bool:
+    return standardize_dtype(dtype).startswith("float")
+
+
+def is_int_dtype(dtype: Any) -> bool:
+    return standardize_dtype(dtype).startswith(("int", "uint"))
+
+
+def result_type(*given: Any) -> str:
+    """The dtype in which these combine. Python's `int` and `float` take the width of the others."""
+    weak = {bool: dtypes.bool_, int: dtypes.int32, float: floatx()}
+    firm = [dtypes.as_dtype(standardize_dtype(dtype)) for dtype in given if not any(dtype is key for key in weak)]
+    found = [functools.reduce(dtypes.promote, firm)] if firm else []
+    found += [weak[key] for key in weak if any(dtype is key for dtype in given)]
+    return max(found or [floatx()], key=dtypes.category).name

@@ -1,0 +1,55 @@
+"""Process-wide settings: the engine's, each of which starts from an environment variable, and Keras's."""
+
+import warnings
+
+from toolkit.engine.config import (
+    backend,
+    cache_dir,
+    set_backend,
+    set_cache_dir,
+    set_threads,
+    set_vector_bits,
+    threads,
+    vector_bits,
+)
+from toolkit.engine.defaults import epsilon, floatx, image_data_format, set_epsilon, set_floatx, set_image_data_format
+from toolkit.layers.dtype_policy import global_policy as dtype_policy
+from toolkit.layers.dtype_policy import set_global_policy as set_dtype_policy
+
+__all__ = [
+    "backend",
+    "cache_dir",
+    "disable_traceback_filtering",
+    "dtype_policy",
+    "enable_unsafe_deserialization",
+    "epsilon",
+    "floatx",
+    "image_data_format",
+    "is_traceback_filtering_enabled",
+    "set_backend",
+    "set_cache_dir",
+    "set_dtype_policy",
+    "set_epsilon",
+    "set_floatx",
+    "set_image_data_format",
+    "set_threads",
+    "set_vector_bits",
+    "threads",
+    "vector_bits",
+]
+
+
+def is_traceback_filtering_enabled() -> bool:
+    """Always False: tracebacks are whole."""
+    return False
+
+
+def disable_traceback_filtering() -> None:
+    """Has nothing to do, since tracebacks are never filtered."""
+
+
+def enable_unsafe_deserialization() -> None:
+    """Only warns, since code is never loaded from a file."""
+    warnings.warn(
+        "Code is never loaded from a file. Pass the functions of Lambda layers in `custom_objects`.", stacklevel=2
+    )

@@ -1,0 +1,157 @@
+"""Pictures of a model's graph. They are drawn with matplotlib, so Graphviz need not be installed."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import os
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from toolkit.models.model import Model
+from toolkit.models.summary import calls_in, kind_of, output_shape_of, steps_of
+from toolkit.saving.atomic import write_atomically
+
+# In inches, for a 10-point monospace font.
+_CHARACTER, _LINE, _GAP = 0.085, 0.18, 0.45
+_MOST_PIXELS = 30_000
+
+
+@dataclass(eq=False)
+class _Box:
+    lines: list[str]
+    sources: list[_Box] = field(default_factory=list)
+
+
+def plot_model(
+    model: Model,
+    to_file: str | os.PathLike[str] = "model.png",
+    show_shapes: bool = False,
+    show_dtype: bool = False,
+    show_layer_names: bool = False,
+    rankdir: str = "TB",
+    expand_nested: bool = False,
+    dpi: int = 200,
+    show_layer_activations: bool = False,
+    show_trainable: bool = False,
+    splines: str = "ortho",
+) -> Any:
+    """Draws the layers and their connections to an image, or describes them for Graphviz in a `.dot` file.
+
+    `rankdir` is "TB" for top to bottom, or "LR". In a notebook, the image is also returned.
+    """
+    if not model.built:
+        raise ValueError(f"Model {model.name!r} is not built yet. Call it on a batch, or start it with `Input`.")
+    if rankdir not in ("TB", "LR"):
+        raise ValueError(f"`rankdir` must be 'TB' or 'LR', but is {rankdir!r}.")
+
+    def label(step: Any, nodes: list[Any]) -> list[str]:
+        activation = getattr(step, "activation", None)
+        dtypes = dict.fromkeys(y.dtype for node in nodes for y in node.outputs if hasattr(y, "dtype"))
+        lines = {
+            f"{step.name} ({kind_of(step)})" if show_layer_names else kind_of(step): True,
+            f"Activation: {getattr(activation, '__name__', type(activation).__name__)}": show_layer_activations
+            and activation,
+            f"Output shape: {output_shape_of(step, nodes) if show_shapes else ''}": show_shapes,
+            f"Output dtype: {', '.join(dtypes) or '?'}": show_dtype,
+            "Trainable" if getattr(step, "trainable", True) else "Non-trainable": show_trainable
+            and getattr(step, "weights", ()),
+        }
+        return [line for line, shown in lines.items() if shown]
+
+    boxes: list[_Box] = []
+    _add_boxes(model, None, boxes, label, expand_nested)
+    suffix = Path(to_file).suffix.lstrip(".").lower() or "png"
+    content = (
+        _as_dot(boxes, rankdir, splines) if suffix in ("dot", "gv") else _draw(boxes, rankdir, splines, suffix, dpi)
+    )
+    write_atomically(to_file, content)
+    display = sys.modules.get("IPython.display")
+    return display.Image(content) if display and suffix in ("png", "jpg", "jpeg") else None
+
+
+def _add_boxes(model: Model, feeding: list[_Box] | None, boxes: list[_Box], label: Any, expand: bool) -> list[_Box]:
+    """Appends a box for each call, after those that it depends on, and returns the boxes of the model's outputs."""
+    calls = calls_in(model)
+    if not calls:  # A subclassed model has no graph to show.
+        boxes.append(_Box([*label(model, [])[:1], *(f"{step.name} ({kind_of(step)})" for step in steps_of(model))]))
+        return boxes[-1:]
+    graph = model._require_graph("graph")
+    if feeding is None:
+        feeding = [_Box(label(x._node.operation, [x._node])) for x in graph.inputs if x._node]
+        boxes += feeding
+    box_of = dict(zip(graph.inputs, itertools.cycle(feeding)))
+    for node in graph.nodes:
+        step, sources = node.operation, [box_of[x] for x in node.input_tensors]
+        if expand and isinstance(step, Model) and calls_in(step):
+            ends = _add_boxes(step, sources, boxes, label, expand)
+        else:
+            ends = [_Box(label(step, [node]), list(dict.fromkeys(sources)))]
+            boxes += ends
+        box_of.update(zip(node.outputs, itertools.cycle(ends)))
+    return [box_of[y] for y in graph.outputs]
+
+
+def _as_dot(boxes: list[_Box], rankdir: str, splines: str) -> bytes:
+    def quoted(lines: list[str]) -> str:
+        escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("\n", " ") for line in lines)
+        return '"' + "\\n".join(escaped) + '"'
+
+    numbers = {box: number for number, box in enumerate(boxes)}
+    lines = [f"rankdir={rankdir}", f"splines={quoted([splines])}", "node [shape=box]"]
+    lines += [f"{numbers[box]} [label={quoted(box.lines)}]" for box in boxes]
+    lines += [f"{numbers[source]} -> {numbers[box]}" for box in boxes for source in box.sources]
+    return ("digraph {\n" + "".join(f"  {line};\n" for line in lines) + "}\n").encode()
+
+
+def _arrange(boxes: list[_Box]) -> dict[_Box, tuple[int, float]]:
+    """Each box's rank, and its place across the rank, near those of its sources."""
+    ranks: dict[_Box, int] = {}
+    rows: dict[int, list[_Box]] = defaultdict(list)
+    for box in boxes:
+        ranks[box] = 1 + max((ranks[source] for source in box.sources), default=-1)
+        rows[ranks[box]].append(box)
+    places: dict[_Box, tuple[int, float]] = {}
+    for rank, row in sorted(rows.items()):
+        row.sort(key=lambda box: sum(places[source][1] for source in box.sources) / max(len(box.sources), 1))
+        places.update((box, (rank, index - (len(row) - 1) / 2)) for index, box in enumerate(row))
+    return places
+
+
+def _draw(boxes: list[_Box], rankdir: str, splines: str, format: str, dpi: int) -> bytes:
+    try:
+        from matplotlib.figure import Figure
+    except ImportError:
+        raise ImportError("An image needs matplotlib: `pip install tracefit[plot]`. A `.dot` file does not.") from None
+
+    width = _GAP + _CHARACTER * max(len(line) for box in boxes for line in box.lines)
+    height = _GAP + _LINE * max(len(box.lines) for box in boxes)
+    places = _arrange(boxes)
+    cells = {box: (across, rank) if rankdir == "TB" else (rank, across) for box, (rank, across) in places.items()}
+    centres = {box: (x * width, -y * height) for box, (x, y) in cells.items()}
+    xs, ys = zip(*centres.values())
+    size = max(xs) - min(xs) + 2 * width, max(ys) - min(ys) + 2 * height
+    figure = Figure(figsize=size)
+    axes = figure.add_axes(
+        (0, 0, 1, 1), xlim=(min(xs) - width, max(xs) + width), ylim=(min(ys) - height, max(ys) + height)
+    )
+    axes.set_axis_off()
+    style: dict[str, Any] = {"ha": "center", "va": "center", "family": "monospace", "size": 10, "parse_math": False}
+    texts = {box: axes.text(*centres[box], "\n".join(box.lines), bbox={"facecolor": "white"}, **style) for box in boxes}
+    for box in boxes:
+        for source in box.sources:
+            skipped = places[box][0] - places[source][0] - 1
+            bend = f"arc3,rad={0 if splines == 'line' or not skipped else 1.5 * width / height / (skipped + 1) * 0.6}"
+            ends = {"patchA": texts[source].get_bbox_patch(), "patchB": texts[box].get_bbox_patch()}
+            axes.annotate(
+                "",
+                centres[box],
+                centres[source],
+                arrowprops={"arrowstyle": "-|>", "connectionstyle": bend, "color": "black", **ends},
+            )
+    image = io.BytesIO()
+    figure.savefig(image, format=format, dpi=min(dpi, _MOST_PIXELS / max(size)))
+    return image.getvalue()

@@ -1,0 +1,47 @@
+"""A model's variables as dicts nested by their paths."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from toolkit.engine.variable import Variable, all_or_nothing
+from toolkit.tree import flatten_with_path
+
+
+def _sections(model: Any) -> dict[str, dict[str, Variable]]:
+    sections = {
+        "trainable_variables": model.trainable_variables,
+        "non_trainable_variables": model.non_trainable_variables,
+        "optimizer_variables": [] if model.optimizer is None else model.optimizer.variables,
+        "metrics_variables": model.metrics_variables,
+    }
+    by_path = {name: {variable.path: variable for variable in variables} for name, variables in sections.items()}
+    for name, variables in sections.items():
+        if repeated := [variable.path for variable in variables if by_path[name][variable.path] is not variable]:
+            raise ValueError(f"Two variables have the path {repeated[0]!r}. Give each layer its own name.")
+    return by_path
+
+
+def get_state_tree(model: Any, value_format: str) -> dict[str, Any]:
+    if value_format not in ("backend_tensor", "numpy_array"):
+        raise ValueError(f"`value_format` must be 'backend_tensor' or 'numpy_array', but is {value_format!r}.")
+    tree: dict[str, Any] = {}
+    for section, variables in _sections(model).items():
+        tree[section] = {}
+        for path, variable in variables.items():
+            *parents, name = path.split("/")
+            branch = functools.reduce(lambda branch, key: branch.setdefault(key, {}), parents, tree[section])
+            branch[name] = variable.numpy() if value_format == "numpy_array" else variable.read()
+    return tree
+
+
+def set_state_tree(model: Any, tree: Mapping[str, Any]) -> None:
+    sections = _sections(model)
+    with all_or_nothing():
+        for (section, *path), value in flatten_with_path(tree):
+            variable = sections.get(section, {}).get("/".join(path))
+            if variable is None:
+                raise ValueError(f"The model has no variable {'/'.join(path)!r} among its {section!r}.")
+            variable.assign(value)
