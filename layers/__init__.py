@@ -111,6 +111,38 @@ if TYPE_CHECKING:
     from toolkit.layers.pooling.windowed import MaxPooling1D as MaxPooling1D
     from toolkit.layers.pooling.windowed import MaxPooling2D as MaxPooling2D
     from toolkit.layers.pooling.windowed import MaxPooling3D as MaxPooling3D
+    from toolkit.layers.preprocessing.categories import CategoryEncoding as CategoryEncoding
+    from toolkit.layers.preprocessing.categories import Discretization as Discretization
+    from toolkit.layers.preprocessing.geometric import RandomFlip as RandomFlip
+    from toolkit.layers.preprocessing.geometric import RandomRotation as RandomRotation
+    from toolkit.layers.preprocessing.geometric import RandomTranslation as RandomTranslation
+    from toolkit.layers.preprocessing.geometric import RandomZoom as RandomZoom
+    from toolkit.layers.preprocessing.hashing import HashedCrossing as HashedCrossing
+    from toolkit.layers.preprocessing.hashing import Hashing as Hashing
+    from toolkit.layers.preprocessing.lookups import IntegerLookup as IntegerLookup
+    from toolkit.layers.preprocessing.lookups import StringLookup as StringLookup
+    from toolkit.layers.preprocessing.mixing import CutMix as CutMix
+    from toolkit.layers.preprocessing.mixing import MixUp as MixUp
+    from toolkit.layers.preprocessing.mixing import RandomErasing as RandomErasing
+    from toolkit.layers.preprocessing.photometric import AutoContrast as AutoContrast
+    from toolkit.layers.preprocessing.photometric import RandomBrightness as RandomBrightness
+    from toolkit.layers.preprocessing.photometric import RandomColorDegeneration as RandomColorDegeneration
+    from toolkit.layers.preprocessing.photometric import RandomColorJitter as RandomColorJitter
+    from toolkit.layers.preprocessing.photometric import RandomContrast as RandomContrast
+    from toolkit.layers.preprocessing.photometric import RandomGrayscale as RandomGrayscale
+    from toolkit.layers.preprocessing.photometric import RandomHue as RandomHue
+    from toolkit.layers.preprocessing.photometric import RandomInvert as RandomInvert
+    from toolkit.layers.preprocessing.photometric import RandomPosterization as RandomPosterization
+    from toolkit.layers.preprocessing.photometric import RandomSaturation as RandomSaturation
+    from toolkit.layers.preprocessing.photometric import RandomSharpness as RandomSharpness
+    from toolkit.layers.preprocessing.photometric import Solarization as Solarization
+    from toolkit.layers.preprocessing.pipeline import Pipeline as Pipeline
+    from toolkit.layers.preprocessing.scaling import Normalization as Normalization
+    from toolkit.layers.preprocessing.scaling import Rescaling as Rescaling
+    from toolkit.layers.preprocessing.sizing import CenterCrop as CenterCrop
+    from toolkit.layers.preprocessing.sizing import RandomCrop as RandomCrop
+    from toolkit.layers.preprocessing.sizing import Resizing as Resizing
+    from toolkit.layers.preprocessing.text import TextVectorization as TextVectorization
     from toolkit.layers.recurrent.bidirectional import Bidirectional as Bidirectional
     from toolkit.layers.recurrent.cells import GRUCell as GRUCell
     from toolkit.layers.recurrent.cells import LSTMCell as LSTMCell
@@ -175,6 +207,19 @@ _FAMILIES = {
         "AveragePooling1D AveragePooling2D AveragePooling3D AvgPool1D AvgPool2D AvgPool3D MaxPool1D MaxPool2D "
         "MaxPool3D MaxPooling1D MaxPooling2D MaxPooling3D"
     ),
+    "preprocessing.categories": "CategoryEncoding Discretization",
+    "preprocessing.geometric": "RandomFlip RandomRotation RandomTranslation RandomZoom",
+    "preprocessing.hashing": "HashedCrossing Hashing",
+    "preprocessing.lookups": "IntegerLookup StringLookup",
+    "preprocessing.mixing": "CutMix MixUp RandomErasing",
+    "preprocessing.photometric": (
+        "AutoContrast RandomBrightness RandomColorDegeneration RandomColorJitter RandomContrast RandomGrayscale "
+        "RandomHue RandomInvert RandomPosterization RandomSaturation RandomSharpness Solarization"
+    ),
+    "preprocessing.pipeline": "Pipeline",
+    "preprocessing.scaling": "Normalization Rescaling",
+    "preprocessing.sizing": "CenterCrop RandomCrop Resizing",
+    "preprocessing.text": "TextVectorization",
     "recurrent.bidirectional": "Bidirectional",
     "recurrent.cells": "GRUCell LSTMCell SimpleRNNCell",
     "recurrent.convolutional": "ConvLSTM1D ConvLSTM2D ConvLSTM3D",

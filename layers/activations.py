@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from toolkit.engine import Tensor, ops, serialization
 from toolkit.engine.ops.reduction import Axes
@@ -15,6 +16,7 @@ from toolkit.layers.symbolic import operation
 
 Activation = Callable[..., Any]
 F = TypeVar("F", bound=Activation)
+P = ParamSpec("P")
 
 _MODULE = "keras.activations"
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -23,6 +25,16 @@ SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 def _activation(function: F) -> F:
     registered: F = serialization.builtin(_MODULE)(operation(function))
     return registered
+
+
+def _float_activation(function: Callable[Concatenate[Tensor, P], Tensor]) -> Callable[Concatenate[Any, P], Tensor]:
+    """An activation whose input is first made a floating-point tensor."""
+
+    @functools.wraps(function)
+    def converting(x: TensorLike, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+        return function(ops.as_float(x), *args, **kwargs)
+
+    return _activation(converting)
 
 
 def remember_logits(output: Tensor, logits: Tensor, activation: str) -> Tensor:
@@ -64,47 +76,41 @@ def relu6(x: TensorLike) -> Tensor:
     return relu(x, max_value=6)
 
 
-@_activation
-def elu(x: TensorLike, alpha: float = 1.0) -> Tensor:
+@_float_activation
+def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
-    x = ops.as_float(x)
     return ops.where(x > 0, x, alpha * ops.expm1(ops.minimum(x, 0)))
 
 
-@_activation
-def celu(x: TensorLike, alpha: float = 1.0) -> Tensor:
+@_float_activation
+def celu(x: Tensor, alpha: float = 1.0) -> Tensor:
     """An `elu` whose slope is continuous for every `alpha`: `alpha * (exp(x / alpha) - 1)` below zero."""
-    x = ops.as_float(x)
     return ops.where(x > 0, x, alpha * ops.expm1(ops.minimum(x, 0) / alpha))
 
 
-@_activation
-def selu(x: TensorLike) -> Tensor:
+@_float_activation
+def selu(x: Tensor) -> Tensor:
     """An `elu` scaled so that zero mean and unit variance carry from layer to layer."""
-    x = ops.as_float(x)
     return SELU_SCALE * ops.where(x < 0, SELU_ALPHA * ops.expm1(ops.minimum(x, 0)), x)
 
 
-@_activation
-def gelu(x: TensorLike, approximate: bool = False) -> Tensor:
+@_float_activation
+def gelu(x: Tensor, approximate: bool = False) -> Tensor:
     """`x` times the standard normal distribution function of `x`, or its approximation by `tanh`."""
-    x = ops.as_float(x)
     if approximate:
         return 0.5 * x * (1 + ops.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
     return 0.5 * x * (1 + ops.erf(x * math.sqrt(0.5)))
 
 
-@_activation
-def sigmoid(x: TensorLike) -> Tensor:
+@_float_activation
+def sigmoid(x: Tensor) -> Tensor:
     """`1 / (1 + exp(-x))`."""
-    x = ops.as_float(x)
     return remember_logits(ops.sigmoid(x), x, "sigmoid")
 
 
-@_activation
-def softmax(x: TensorLike, axis: Axes = -1) -> Tensor:
+@_float_activation
+def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `axis`."""
-    x = ops.as_float(x)
     output = remember_logits(ops.softmax(x, axis), x, "softmax")
     vars(output)["_keras_axes"] = normalize_axes(axis, x.ndim)
     return output
@@ -116,10 +122,10 @@ def log_softmax(x: TensorLike, axis: Axes = -1) -> Tensor:
     return ops.log_softmax(x, axis)
 
 
-@_activation
-def sparsemax(x: TensorLike, axis: int = -1) -> Tensor:
+@_float_activation
+def sparsemax(x: Tensor, axis: int = -1) -> Tensor:
     """The nearest probability distribution along `axis`. Time and memory grow with the square of that axis."""
-    z = ops.moveaxis(ops.as_float(x), axis, -1)
+    z = ops.moveaxis(x, axis, -1)
     z = z - ops.stop_gradient(ops.reduce_max(z, -1, keepdims=True))
     # An entry is in the support if the larger ones exceed it by less than 1 in all. This needs no sort.
     excess = ops.reduce_sum(ops.relu(z[..., None, :] - z[..., None]), -1)
@@ -129,65 +135,59 @@ def sparsemax(x: TensorLike, axis: int = -1) -> Tensor:
     return ops.moveaxis(ops.relu(z - level), -1, axis)
 
 
-@_activation
-def softplus(x: TensorLike) -> Tensor:
+@_float_activation
+def softplus(x: Tensor) -> Tensor:
     """`log(1 + exp(x))`."""
-    x = ops.as_float(x)
     # Unlike `abs`, a selection keeps the slope of one half at zero.
     return ops.where(x > 0, x, 0) + ops.log1p(ops.exp(ops.where(x > 0, -x, x)))
 
 
-@_activation
-def log_sigmoid(x: TensorLike) -> Tensor:
+@_float_activation
+def log_sigmoid(x: Tensor) -> Tensor:
     """The logarithm of `sigmoid`, without its underflow."""
-    return -softplus(-ops.as_float(x))
+    return -softplus(-x)
 
 
-@_activation
-def softsign(x: TensorLike) -> Tensor:
+@_float_activation
+def softsign(x: Tensor) -> Tensor:
     """`x / (1 + abs(x))`."""
-    x = ops.as_float(x)
     return x / (1 + abs(x))
 
 
-@_activation
-def squareplus(x: TensorLike, b: float = 4) -> Tensor:
+@_float_activation
+def squareplus(x: Tensor, b: float = 4) -> Tensor:
     """`(x + sqrt(x**2 + b)) / 2`."""
-    x = ops.as_float(x)
     return (x + ops.sqrt(x * x + b)) / 2
 
 
-@_activation
-def sparse_plus(x: TensorLike) -> Tensor:
+@_float_activation
+def sparse_plus(x: Tensor) -> Tensor:
     """0 up to -1, `x` from 1 on, and a parabola between them."""
-    x = ops.as_float(x)
     return ops.where(x <= -1, 0, ops.where(x >= 1, x, (x + 1) ** 2 / 4))
 
 
-@_activation
-def sparse_sigmoid(x: TensorLike) -> Tensor:
+@_float_activation
+def sparse_sigmoid(x: Tensor) -> Tensor:
     """0 up to -1, 1 from 1 on, and a line between them."""
-    return relu((ops.as_float(x) + 1) / 2, max_value=1)
+    return relu((x + 1) / 2, max_value=1)
 
 
-@_activation
-def silu(x: TensorLike) -> Tensor:
+@_float_activation
+def silu(x: Tensor) -> Tensor:
     """`x * sigmoid(x)`, also called swish."""
-    x = ops.as_float(x)
     return x * ops.sigmoid(x)
 
 
-@_activation
-def mish(x: TensorLike) -> Tensor:
+@_float_activation
+def mish(x: Tensor) -> Tensor:
     """`x * tanh(softplus(x))`."""
-    x = ops.as_float(x)
     return x * ops.tanh(softplus(x))
 
 
-@_activation
-def glu(x: TensorLike, axis: int = -1) -> Tensor:
+@_float_activation
+def glu(x: Tensor, axis: int = -1) -> Tensor:
     """The first half of `axis`, times the sigmoid of the second half."""
-    values, gates = ops.split(ops.as_float(x), 2, axis)
+    values, gates = ops.split(x, 2, axis)
     return values * ops.sigmoid(gates)
 
 
@@ -197,10 +197,9 @@ def tanh(x: TensorLike) -> Tensor:
     return ops.tanh(x)
 
 
-@_activation
-def tanh_shrink(x: TensorLike) -> Tensor:
+@_float_activation
+def tanh_shrink(x: Tensor) -> Tensor:
     """`x - tanh(x)`."""
-    x = ops.as_float(x)
     return x - ops.tanh(x)
 
 
@@ -210,16 +209,15 @@ def exponential(x: TensorLike) -> Tensor:
     return ops.exp(x)
 
 
-@_activation
-def hard_sigmoid(x: TensorLike) -> Tensor:
+@_float_activation
+def hard_sigmoid(x: Tensor) -> Tensor:
     """0 up to -3, 1 from 3 on, and a line between them."""
-    return relu6(ops.as_float(x) + 3) / 6
+    return relu6(x + 3) / 6
 
 
-@_activation
-def hard_silu(x: TensorLike) -> Tensor:
+@_float_activation
+def hard_silu(x: Tensor) -> Tensor:
     """`x * hard_sigmoid(x)`, also called hard swish."""
-    x = ops.as_float(x)
     return x * hard_sigmoid(x)
 
 
@@ -236,10 +234,9 @@ def hard_shrink(x: TensorLike, threshold: float = 0.5) -> Tensor:
     return ops.where(abs(x) <= threshold, 0, x)
 
 
-@_activation
-def soft_shrink(x: TensorLike, threshold: float = 0.5) -> Tensor:
+@_float_activation
+def soft_shrink(x: Tensor, threshold: float = 0.5) -> Tensor:
     """`x` moved toward zero by `threshold`, but not past it."""
-    x = ops.as_float(x)
     return x - ops.clip(x, -threshold, threshold)
 
 

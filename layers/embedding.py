@@ -37,8 +37,8 @@ class Embedding(Layer):
     ) -> None:
         if kwargs.pop("input_length", None) is not None:
             warnings.warn("`input_length` has no effect. Give the length to the model's `Input`.", stacklevel=2)
-        # A cast to the layer's dtype could round one index into another.
-        super().__init__(**kwargs | {"autocast": False})
+        super().__init__(**kwargs)
+        self.autocast = False  # A cast to the layer's dtype could round one index into another.
         refuse_unsupported(self, lora_rank=lora_rank, lora_alpha=lora_alpha, quantization_config=quantization_config)
         self.input_dim = require_integer("input_dim", input_dim)
         self.output_dim = require_integer("output_dim", output_dim)

@@ -47,7 +47,10 @@ class Lambda(Layer):
             arguments.setdefault("mask", mask)
         if signature.takes_training:
             arguments.setdefault("training", training)
-        return self.function(inputs, **arguments)
+        outputs = self.function(inputs, **arguments)
+        if self.mask is None and not signature.takes_mask:
+            self._warn_of_lost_mask(mask, outputs)
+        return outputs
 
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
         return self.mask(inputs, previous_mask) if callable(self.mask) else self.mask

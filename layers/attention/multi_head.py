@@ -60,7 +60,7 @@ class ProjectedAttention(Layer):
     ) -> EinsumDense:
         """A built layer that replaces the input's last `contracted` axes with axes of these sizes."""
         old, new = "ab"[:contracted], string.ascii_lowercase[2 : 2 + len(sizes)]
-        settings = {
+        settings: dict[str, Any] = {
             # Each projection draws its own numbers, which a shared initializer would not.
             f"{weight}_{role}": value.clone() if isinstance(value, Initializer) else value
             for weight in ("kernel", "bias")
@@ -178,7 +178,7 @@ class MultiHeadAttention(ProjectedAttention):
         configure_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
         configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
 
-    def build(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> None:
+    def build(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> None:  # type: ignore[override]
         key_shape, rank = key_shape or value_shape, len(query_shape)
         self.attention_axes = normalize_axes(self.attention_axes or range(1, rank - 1), rank)
         if {len(key_shape), len(value_shape)} != {rank} or rank < 3 or {0, rank - 1} & set(self.attention_axes):
@@ -196,10 +196,10 @@ class MultiHeadAttention(ProjectedAttention):
         outputs = self._output_sizes or query_shape[-1:]
         self.output_dense = self._projection("attention_output", (*query_shape[:-1], *for_values), outputs, 2)
 
-    _query_dense = property(lambda self: self.query_dense)  # type: ignore[assignment]
-    _key_dense = property(lambda self: self.key_dense)  # type: ignore[assignment]
-    _value_dense = property(lambda self: self.value_dense)  # type: ignore[assignment]
-    _output_dense = property(lambda self: self.output_dense)  # type: ignore[assignment]
+    _query_dense = property(lambda self: self.query_dense)
+    _key_dense = property(lambda self: self.key_dense)
+    _value_dense = property(lambda self: self.value_dense)
+    _output_dense = property(lambda self: self.output_dense)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"output_shape": self._output_sizes}
@@ -242,7 +242,7 @@ class GroupedQueryAttention(ProjectedAttention):
         configure_weight(self, "kernel", kernel_initializer, kernel_regularizer, kernel_constraint)
         configure_weight(self, "bias", bias_initializer, bias_regularizer, bias_constraint)
 
-    def build(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> None:
+    def build(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> None:  # type: ignore[override]
         key_shape = key_shape or value_shape
         if {len(query_shape), len(key_shape), len(value_shape)} != {3}:
             raise ValueError(

@@ -45,8 +45,10 @@ class STFT(Initializer):
         elif (taper := np.asarray(self.window, np.float64)).shape != (length,):
             raise ValueError(f"`window` must have the frame's length {length}, but has shape {taper.shape}.")
         if self.scaling == "density":
-            return taper / math.sqrt(math.fsum(taper * taper))
-        return taper / math.fsum(abs(taper)) if self.scaling else taper
+            taper = taper / math.sqrt(math.fsum(taper * taper))
+        elif self.scaling == "spectrum":
+            taper = taper / math.fsum(abs(taper))
+        return np.asarray(taper)
 
 
 def _cosine(turns: Array) -> Array:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
-from toolkit.engine import nest, ops
+from toolkit.engine import Tensor, nest, ops
 from toolkit.engine.registry import custom_object_scope, get_registered_name, home_of
 from toolkit.engine.serialization import builtin, serialize
 from toolkit.layers.arguments import require_choice
 from toolkit.layers.layer import Layer
 
-_MERGES = {
+_MERGES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "concat": lambda a, b: ops.concatenate([a, b], -1),
     "sum": ops.add,
     "mul": ops.multiply,

@@ -1,6 +1,9 @@
 """What holds for every layer in `toolkit.layers`."""
 
 import json
+import os
+import pickle
+import subprocess
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +17,8 @@ BATCH = 3
 SPATIAL = {1: (6, 2), 2: (5, 6, 2), 3: (4, 3, 4, 2)}
 VECTOR, SEQUENCE, IMAGE = (4,), SPATIAL[1], SPATIAL[2]
 TOKENS = np.array([[3, 1, 0], [2, 0, 0], [4, 4, 1]], "int32")
+PHOTOS = np.random.default_rng(0).uniform(0, 255, (BATCH, 5, 6, 3)).astype("float32")
+PHRASES = np.array([["the pear"], ["fig"], ["The fig, the plum!"]], object)
 
 
 @dataclass
@@ -111,6 +116,46 @@ CASES = {
     "ELU": case(on=VECTOR),
     "PReLU": case("uniform", shared_axes=[1], on=SEQUENCE, any_length=True),
     "Softmax": case(1, on=SEQUENCE, any_length=True),
+    "Rescaling": case(0.5, [1.0, -1.0], on=IMAGE, any_length=True),
+    "Normalization": case(mean=[1.0, 2.0], variance=[4.0, 0.5], on=SEQUENCE, any_length=True),
+    "Discretization": case([-0.5, 0.0, 1.0], on=VECTOR),
+    "CategoryEncoding": case(5, "count", on=TOKENS),
+    "Hashing": case(7, on=TOKENS),
+    "HashedCrossing": case(7, on=[TOKENS[:, :1], TOKENS[:, 1:2]]),
+    "IntegerLookup": case(vocabulary=[4, 1, 9], on=TOKENS),
+    "StringLookup": case(vocabulary=["fig", "the pear"], output_mode="multi_hot", on=PHRASES),
+    "TextVectorization": case(vocabulary=["the", "fig"], output_sequence_length=3, on=PHRASES),
+    "Pipeline": case([Inner("Rescaling", 2.0), Inner("Rescaling", 1.0, 3.0)], on=VECTOR),
+    **{name: case(4, 3, on=PHOTOS) for name in ("CenterCrop", "RandomCrop", "Resizing")},
+    **{
+        name: case(on=PHOTOS)
+        for name in (
+            "AutoContrast",
+            "CutMix",
+            "MixUp",
+            "RandomErasing",
+            "RandomFlip",
+            "RandomGrayscale",
+            "RandomInvert",
+        )
+    },
+    **{
+        f"Random{name}": case(0.3, on=PHOTOS)
+        for name in (
+            "Brightness",
+            "ColorDegeneration",
+            "Contrast",
+            "Hue",
+            "Rotation",
+            "Saturation",
+            "Sharpness",
+            "Zoom",
+        )
+    },
+    "RandomColorJitter": case(brightness_factor=0.2, contrast_factor=0.2, hue_factor=0.2, on=PHOTOS),
+    "RandomPosterization": case(4, on=PHOTOS),
+    "RandomTranslation": case(0.3, 0.2, on=PHOTOS),
+    "Solarization": case(0.2, 0.5, on=PHOTOS),
 }
 # These compute nothing themselves.
 BASES = {"InputLayer", "Layer", "Wrapper"}
@@ -178,13 +223,13 @@ def test_every_layer_has_a_case():
 @pytest.mark.parametrize("name", CASES)
 def test_config_gives_an_equal_layer(name):
     layer, inputs = make(name), inputs_for(name)
-    outputs = layer(*inputs)
+    outputs = layer(*inputs, training=False)
     stored = json.dumps(layers.serialize(layer))
     twin = layers.deserialize(json.loads(stored), {"halve": halve})
     assert type(twin) is type(layer)
     assert json.loads(json.dumps(layers.serialize(twin))) == json.loads(stored)
     twin.set_weights(layer.get_weights())
-    assert_close(twin(*inputs), outputs)
+    assert_close(twin(*inputs, training=False), outputs)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -197,7 +242,9 @@ def test_symbolic_outputs_describe_the_real_ones(name):
 @pytest.mark.parametrize("name", CASES)
 def test_compiled_equals_eager_for_any_batch_size(name):
     model, inputs = as_model(name)
-    assert_compiled_equals_eager(lambda *x: [model(list(x)), model(list(x), training=True)], model, inputs, False)
+    assert_compiled_equals_eager(
+        lambda *x: [model(list(x), training=mode) for mode in (False, True)], model, inputs, False
+    )
 
 
 @pytest.mark.slow
@@ -216,13 +263,62 @@ def test_compiled_gradients_equal_eager_for_any_length(name):
     assert_compiled_equals_eager(gradients, model, inputs, CASES[name].any_length)
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_saved_model_gives_the_same_outputs(name, tmp_path):
+def with_known_weights(name):
     model, inputs = as_model(name)
     rng = np.random.default_rng(1)
     for weight in model.weights:
         if weight.dtype.is_floating:
             weight.assign(rng.uniform(0.1, 1, weight.shape))
+    return model, inputs
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_saved_model_gives_the_same_outputs(name, tmp_path):
+    model, inputs = with_known_weights(name)
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras", {"halve": halve})
-    assert_close(loaded(inputs), model(inputs), tolerance=0)
+    assert_close(loaded(inputs, training=False), model(inputs, training=False), tolerance=0)
+
+
+IN_KERAS = """
+import pathlib, pickle, sys
+import keras, numpy as np
+
+def halve(x):
+    return x / 2
+
+for folder in pathlib.Path(sys.argv[1]).iterdir():
+    try:
+        model = keras.saving.load_model(folder / "ours.keras", {"halve": halve})
+        inputs = [keras.ops.convert_to_tensor(x) for x in pickle.loads((folder / "inputs").read_bytes())]
+        result = [np.asarray(y) for y in keras.tree.flatten(model(inputs, training=False))]
+        model.save(folder / "theirs.keras")
+    except Exception as error:
+        result = repr(error)
+    (folder / "result").write_bytes(pickle.dumps(result))
+"""
+
+
+@pytest.fixture(scope="module")
+def run_by_keras(tmp_path_factory):
+    """A folder per layer, with our file, Keras's outputs for it, and the file as Keras then saved it."""
+    if "TOOLKIT_PEER_PYTHON" not in os.environ:
+        pytest.skip("TOOLKIT_PEER_PYTHON does not name a Python that has Keras.")
+    root = tmp_path_factory.mktemp("layers")
+    for name in CASES:
+        model, inputs = with_known_weights(name)
+        (root / name).mkdir()
+        model.save(root / name / "ours.keras")
+        (root / name / "inputs").write_bytes(pickle.dumps(inputs))
+    subprocess.run([os.environ["TOOLKIT_PEER_PYTHON"], "-c", IN_KERAS, root], check=True)
+    return root
+
+
+@pytest.mark.peer
+@pytest.mark.parametrize("name", CASES)
+def test_files_pass_to_keras_and_back(name, run_by_keras):
+    wanted = pickle.loads((run_by_keras / name / "result").read_bytes())
+    assert not isinstance(wanted, str), wanted
+    for file in ("ours.keras", "theirs.keras"):
+        model = keras.saving.load_model(run_by_keras / name / file, {"halve": halve})
+        assert_close(model(nest.flatten(inputs_for(name)), training=False), wanted, tolerance=1e-4)
