@@ -122,6 +122,25 @@ def test_a_callback_keeps_its_own_state(tmp_path):
     assert tally.seen[1] == (0, 1, 2, 3) and tally.seen["sum"].tolist() == [4, 4]
 
 
+def test_variables_that_a_step_keeps_outside_the_model_are_restored(tmp_path):
+    def train_outside(folder, *callbacks):
+        total = keras.Variable(1.0)
+
+        class Outside(keras.Model):
+            def train_step(self, x):
+                total.assign(0.5 * total + keras.ops.sum(x))
+                return {"total": total}
+
+        model = Outside()
+        model.compile()
+        model.fit(X, batch_size=4, epochs=3, shuffle=False, verbose=0, callbacks=[BackupAndRestore(folder), *callbacks])
+        return float(total)
+
+    with pytest.raises(Crash):
+        train_outside(tmp_path / "a", LambdaCallback(on_batch_begin=crash_after(7)))
+    assert train_outside(tmp_path / "a") == train_outside(tmp_path / "b")
+
+
 def test_a_generator_is_said_not_to_rewind(tmp_path):
     with pytest.warns(UserWarning, match="training data, a generator, cannot be rewound"):
         train(tmp_path, x=((X, Y) for _ in range(4)), y=None, steps_per_epoch=1)

@@ -188,6 +188,33 @@ def test_batch_hooks_may_take_logs_by_keyword_only(keras, expect):
     expect(seen)
 
 
+def test_epoch_hooks_of_a_py_dataset(keras, expect):
+    calls = []
+
+    class Batches(keras.utils.PyDataset):
+        def __init__(self, name):
+            super().__init__()
+            self.name = name
+
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, index):
+            return X, Y
+
+        def on_epoch_begin(self):
+            calls.append(f"{self.name} begins")
+
+        def on_epoch_end(self):
+            calls.append(f"{self.name} ends")
+
+    model = linear(keras)
+    model.fit(Batches("training"), validation_data=Batches("validation"), epochs=2, verbose=0)
+    model.evaluate(Batches("evaluation"), verbose=0)
+    model.predict(Batches("prediction"), verbose=0)
+    expect(calls)
+
+
 def test_stopping_within_an_epoch(keras, expect):
     model = linear(keras)
     stop = keras.callbacks.LambdaCallback(

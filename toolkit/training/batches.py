@@ -35,6 +35,12 @@ def unpack_x_y_sample_weight(data: Any) -> tuple[Any, Any, Any]:
     return x, y, sample_weight
 
 
+def count_rows(batch: Any) -> Any:
+    """How much a batch counts in a running mean."""
+    first = next((leaf for leaf in nest.flatten(batch) if leaf is not None), None)
+    return 1 if first is None or not (tensor := ops.convert(first)).ndim else ops.dims(tensor)[0]
+
+
 class Layout(NamedTuple):
     """How the arrays of a batch are nested, and which places hold None."""
 
@@ -147,6 +153,8 @@ def _foreign_array(value: Any) -> Array:
         return _from_pandas(value)
     if hasattr(value, "toarray"):  # One of SciPy's sparse matrices.
         return np.asarray(value.toarray())
+    if hasattr(value, "filled") and np.any(value.mask):
+        raise ValueError("A masked array's hidden values would be used as data. Fill them in first, with `filled`.")
     if hasattr(value, "__array__"):
         return np.asarray(value)
     if isinstance(value, (*_SCALARS, range)):

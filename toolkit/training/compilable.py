@@ -13,10 +13,13 @@ from toolkit.engine import context, nest, ops, tracking
 from toolkit.engine.autodiff.gradient_tape import GradientTape
 from toolkit.engine.serialization import deserialize, serialize
 from toolkit.engine.tensor import Tensor
+from toolkit.engine.tracing.function import functions_run_eagerly
+from toolkit.engine.versioned import Versioned
 from toolkit.layers.layer import Layer
-from toolkit.training.batches import unpack_x_y_sample_weight
+from toolkit.training.batches import count_rows, unpack_x_y_sample_weight
 from toolkit.training.guards import guard_loss
 from toolkit.training.outputs import Outputs
+from toolkit.training.resetting import MetricResetter
 
 if TYPE_CHECKING:
     from toolkit.metrics import Mean, Metric
@@ -37,6 +40,7 @@ class Compilable(Layer):
     _loss_tracker: Mean | None = None
     _compile_loss: CompiledLoss | None = None
     _compile_metrics: CompiledMetrics | None = None
+    _metric_resetter: MetricResetter | None = None
     _compile_arguments: Mapping[str, Any] = {}
     _untracked = frozenset({"loss", "_loss_tracker", "_compile_metrics", "_compile_arguments"})
 
@@ -100,8 +104,12 @@ class Compilable(Layer):
             )
             return
         self.compile(**deserialize(dict(config)))
-        if self.built and hasattr(self.optimizer, "build"):
+        if self.built and self.optimizer is not None:
             self.optimizer.build(self.trainable_variables)
+
+    @property
+    def _steps_run_eagerly(self) -> bool:
+        return self.run_eagerly or functions_run_eagerly()
 
     def _overrides(self, method: str) -> bool:
         return method in vars(self) or getattr(type(self), method) is not getattr(Compilable, method)
@@ -129,8 +137,9 @@ class Compilable(Layer):
         return [metric.name for metric in self.metrics]
 
     def reset_metrics(self) -> None:
-        for metric in self.metrics:
-            metric.reset_state()
+        if self._metric_resetter is None or self._metric_resetter.made_at != Versioned.changes:
+            self._metric_resetter = MetricResetter(self.metrics)
+        self._metric_resetter.reset()
 
     def get_metrics_result(self) -> dict[str, Any]:
         """Each metric's current value, by name."""
@@ -170,15 +179,17 @@ class Compilable(Layer):
     def compiled_loss(
         self, y: Any, y_pred: Any, sample_weight: Any = None, regularization_losses: Any = None
     ) -> Tensor:
-        """Keras 2's spelling of `compute_loss`, which includes the regularization losses unasked."""
-        return self.compute_loss(None, y, y_pred, sample_weight)
+        """Keras 2's form of `compute_loss`, which also feeds the running loss. Regularization is included unasked."""
+        loss = self.compute_loss(None, y, y_pred, sample_weight)
+        self._track_loss(loss, y_pred)
+        return loss
 
     @property
     def compiled_metrics(self) -> Any:
         """For Keras 2's `self.compiled_metrics.update_state(y, y_pred)`."""
         return SimpleNamespace(update_state=functools.partial(self.compute_metrics, None))
 
-    def _forward(self, x: Any, y: Any, sample_weight: Any, training: bool) -> tuple[Any, Tensor]:
+    def _outputs_and_loss(self, x: Any, y: Any, sample_weight: Any, training: bool) -> tuple[Any, Tensor]:
         y_pred = self(x, training=training)
         parameters = inspect.signature(self.compute_loss).parameters
         options = {"training": training} if "training" in parameters else {}
@@ -188,12 +199,13 @@ class Compilable(Layer):
             guard_loss(loss)
         return y_pred, loss
 
-    def _score(self, x: Any, y: Any, y_pred: Any, sample_weight: Any, loss: Tensor) -> dict[str, Any]:
-        from toolkit.training.compiled_loss import count_rows
+    def _track_loss(self, loss: Tensor, batch: Any) -> None:
+        if self._loss_tracker is not None:
+            self._loss_tracker.update_state(ops.reduce_mean(loss), sample_weight=count_rows(batch))
 
+    def _update_step_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any, loss: Tensor) -> dict[str, Any]:
         with context.name_scope("metrics"):
-            if self._loss_tracker is not None:
-                self._loss_tracker.update_state(ops.reduce_mean(loss), sample_weight=count_rows(x))
+            self._track_loss(loss, x)
             return self.compute_metrics(x, y, y_pred, sample_weight=sample_weight)
 
     def train_step(self, data: Any) -> dict[str, Any]:
@@ -202,17 +214,17 @@ class Compilable(Layer):
             raise ValueError("The model has no optimizer. Pass one to `compile`.")
         x, y, sample_weight = unpack_x_y_sample_weight(data)
         with GradientTape() as tape:
-            y_pred, loss = self._forward(x, y, sample_weight, training=True)
-            scaled = self.optimizer.scale_loss(loss) if hasattr(self.optimizer, "scale_loss") else loss
+            y_pred, loss = self._outputs_and_loss(x, y, sample_weight, training=True)
+            scaled = self.optimizer.scale_loss(loss)
         # Metrics check labels. With every check before the update, a failed step has no weights to put back.
-        logs = self._score(x, y, y_pred, sample_weight, loss)
+        logs = self._update_step_metrics(x, y, y_pred, sample_weight, loss)
         if weights := self.trainable_weights:
-            self._update(weights, tape.gradient(scaled, weights))
+            self._apply_step_gradients(weights, tape.gradient(scaled, weights))
         else:
             warnings.warn(f"Model {self.name!r} has no trainable weights, so training changes nothing.", stacklevel=2)
         return logs
 
-    def _update(self, weights: list[Any], gradients: list[Any]) -> None:
+    def _apply_step_gradients(self, weights: list[Any], gradients: list[Any]) -> None:
         with context.init_scope():
             self.optimizer._admit(weights)  # Layers may have been unfrozen since it was built.
         with context.name_scope("optimizer"):
@@ -221,8 +233,8 @@ class Compilable(Layer):
     def test_step(self, data: Any) -> dict[str, Any]:
         """Scores one batch, and returns the logs."""
         x, y, sample_weight = unpack_x_y_sample_weight(data)
-        y_pred, loss = self._forward(x, y, sample_weight, training=False)
-        return self._score(x, y, y_pred, sample_weight, loss)
+        y_pred, loss = self._outputs_and_loss(x, y, sample_weight, training=False)
+        return self._update_step_metrics(x, y, y_pred, sample_weight, loss)
 
     def predict_step(self, data: Any) -> Any:
         """The outputs for one batch."""

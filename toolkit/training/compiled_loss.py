@@ -12,6 +12,7 @@ from toolkit.engine.serialization import snake_case
 from toolkit.engine.tensor import Tensor
 from toolkit.losses.loss import Loss, LossFunctionWrapper
 from toolkit.metrics import Mean
+from toolkit.training.batches import count_rows
 from toolkit.training.outputs import Outputs, unique_name
 
 
@@ -29,12 +30,6 @@ def _as_loss(identifier: Any) -> Loss | None:
     if isinstance(found, Loss):
         return found
     return LossFunctionWrapper(found, name=identifier if isinstance(identifier, str) else name_of(found))
-
-
-def count_rows(batch: Any) -> Any:
-    """How much a batch counts in a running mean."""
-    first = next((leaf for leaf in nest.flatten(batch) if leaf is not None), None)
-    return 1 if first is None or not (tensor := ops.convert(first)).ndim else ops.dims(tensor)[0]
 
 
 class CompiledLoss:

@@ -76,6 +76,7 @@ class CompiledMetrics(Metric):
         if not self._entries:
             with context.init_scope():
                 self._entries = self._build(targets, outputs)
+            self._invalidate_traces()  # Tells the model's MetricResetter that there is more to reset.
         for _, metric, place, weighted in self._entries:
             options = {"sample_weight": weights[place]} if weighted and weights[place] is not None else {}
             metric.update_state(targets[place], outputs.values[place], **options)

@@ -10,7 +10,8 @@ from toolkit.callbacks.callback import Logs
 from toolkit.callbacks.stopping import TerminateOnNaN
 from toolkit.training.batches import Batches
 from toolkit.training.guards import NonFiniteLossError, find_cause
-from toolkit.training.loops import Loop, evaluate, warn_user
+from toolkit.training.loops import Loop, evaluate
+from toolkit.training.notices import warn_user
 
 
 class TrainingLoop(Loop):
@@ -73,12 +74,13 @@ class Fit:
 
     def run(self) -> None:
         self.model.stop_training = False
+        self.training.source.on_epoch_end()
         self.callbacks.on_train_begin()
         while self.epoch < self._last_epoch and (self.after_epoch_begins or not self.model.stop_training):
             if not self._run_epoch():
                 break
-        if finalize := getattr(self.model.optimizer, "finalize_variable_values", None):
-            finalize(self.model.trainable_weights)
+        if self.model.optimizer is not None:
+            self.model.optimizer.finalize_variable_values(self.model.trainable_weights)
         self.callbacks.on_train_end(self.logs)
 
     def _run_epoch(self) -> bool:

@@ -3,26 +3,20 @@
 from __future__ import annotations
 
 import sys
-import warnings
 from typing import Any
+
+import numpy as np
 
 from toolkit.callbacks.callback import Logs, Stage
 from toolkit.callbacks.callback_list import CallbackList
 from toolkit.training.batches import Batches
 from toolkit.training.class_weights import ClassWeights
 from toolkit.training.interrupts import Interrupts
+from toolkit.training.notices import warn_of_shortage, warn_user
 from toolkit.training.sources import Source, require_count
 from toolkit.training.steps import StepRunner, as_logs
 
 _STOP_FLAGS = {"train": "stop_training", "test": "stop_evaluating"}
-
-
-def warn_user(message: str) -> None:
-    """Warns at the user's own line."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("toolkit."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
 
 
 def step_limit(source: Source, argument: str, steps: Any) -> int | None:
@@ -30,13 +24,6 @@ def step_limit(source: Source, argument: str, steps: Any) -> int | None:
     if steps is None and source.endless:
         raise ValueError(f"The data never ends, so pass `{argument}` to say how many batches to take.")
     return None if steps is None or steps == -1 else require_count(argument, steps)
-
-
-def warn_of_shortage(argument: str, expected: int, found: int) -> None:
-    warn_user(
-        f"The data ran out: `{argument}` expected {expected} batches, but found {found}. "
-        f"Lower `{argument}`, leave it out, or make the data repeat."
-    )
 
 
 def open_callbacks(model: Any, callbacks: Any, verbose: Any, *, history: bool = False, **params: Any) -> CallbackList:
@@ -95,15 +82,21 @@ class Loop:
     def epoch_logs(self) -> Logs:
         logs = self.step_logs()
         if self.model._overrides(f"{self.stage}_step"):  # It may return one batch's values, yet keep running means.
-            means = as_logs(self.model.get_metrics_result())
-            if means.keys() == logs.keys() and not self.model._loss_is_untracked():
-                return means
+            if not self.model._loss_is_untracked():
+                means = as_logs(self.model.get_metrics_result())
+                return means if means.keys() == logs.keys() else logs
+            if np.all(logs.get("loss") == 0):
+                warn_user(
+                    f"`{self.stage}_step` reports a loss of 0, and never updates the metric named 'loss' in "
+                    "`self.metrics`. Pass the loss to that metric's `update_state`."
+                )
         return logs
 
 
 def evaluate(loop: Loop, argument: str) -> Logs:
     model, source = loop.model, loop.source
     model.stop_evaluating, loop.done = False, 0
+    source.on_epoch_end()
     loop.callbacks.on_test_begin()
     model.reset_metrics()
     source.on_epoch_begin()

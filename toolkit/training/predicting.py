@@ -11,13 +11,13 @@ from toolkit.callbacks.callback_list import CallbackList
 from toolkit.engine import nest
 from toolkit.engine.tensor import Array, Operand
 from toolkit.training.batches import Batches, as_array
-from toolkit.training.loops import warn_of_shortage
+from toolkit.training.notices import warn_of_shortage
 from toolkit.training.sources import ArraySource, Source
 from toolkit.training.steps import run_eagerly
 
 
 def predict_batch(model: Any, batches: Batches) -> Any:
-    if model.run_eagerly:
+    if model._steps_run_eagerly:
         outputs = run_eagerly(model, "predict", batches)
         return nest.map_structure(lambda y: np.array(y) if isinstance(y, Operand) else y, outputs)
     return model._step_cache("predict").find(model, batches).predict(batches.arrays)

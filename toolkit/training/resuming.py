@@ -24,6 +24,7 @@ def save(fit: Fit, path: Path) -> None:
         "logs": loop.step_logs() if fit.within_epoch else fit.logs,
         "stopping": bool(fit.model.stop_training),
         "variables": _variables(fit),
+        "outside": _outside_variables(fit),
         "metrics": _metric_variables(fit) if fit.within_epoch else [],
         "generators": _foreign_generators(),
         "data": loop.source.position(),
@@ -38,6 +39,7 @@ def restore(fit: Fit, path: Path) -> None:
     state, loop = backup_file.read(path), fit.training
     _create_variables(fit, state)
     pairs = _pair_up(_variables(fit), state["variables"], path)
+    pairs += _pair_up(_outside_variables(fit), state["outside"], path)
     if state["step"] is not None:
         pairs += _pair_up(_metric_variables(fit), state["metrics"], path)
 
@@ -78,6 +80,13 @@ def _variables(fit: Fit) -> list[Variable]:
     owners = tracking.walk(fit.model, lambda part: [x for x in part._children() if not isinstance(x, Metric)])
     held = [variable for owner in owners for variable in owner._own_variables()]
     return tracking.unique([*held, random.global_generator.state])
+
+
+def _outside_variables(fit: Fit) -> list[Variable]:
+    """What a compiled step changes though the model does not hold it, such as an optimizer in a global."""
+    step = fit.training.runner.step
+    known = {*_variables(fit), *_metric_variables(fit)}
+    return [variable for variable in step.written() if variable not in known] if step else []
 
 
 def _metric_variables(fit: Fit) -> list[Variable]:

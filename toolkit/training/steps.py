@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.callbacks.callback import Stage
-from toolkit.engine import config, context, defaults, dtypes, nest, ops
+from toolkit.engine import context, defaults, dtypes, nest, ops
 from toolkit.engine.dtypes import DType
 from toolkit.engine.shapes import Spec, TensorShape
 from toolkit.engine.tensor import Array, Operand, Tensor
@@ -83,13 +83,16 @@ class TracedStep:
             specs.append(Spec((None, shapes[0][0]), dtypes.int64))
         self.trace: Trace = guarded_trace(step, *specs)
         self._runner = self.trace if stage == "predict" else AtomicTrace(self.trace)
-        self._revision, self._owns_results = -1, False
         self.turn = threading.RLock()  # The cursor and the backups serve one run at a time.
 
     def inputs(self, batches: Batches) -> list[Array]:
         """What the trace's graph takes."""
         order = [] if batches.order is None else [batches.order]
         return [*batches.arrays, *order, *[x.peek() for x in self.trace.captured]]
+
+    def written(self) -> list[Variable]:
+        keys = self.trace.graph.effects.writes
+        return [key for key in keys if isinstance(key, Variable) and key is not self._cursor]
 
     def compile_for(self, batches: Batches) -> None:
         if warm_up := getattr(self._runner.graph.executable, "warm_up", None):
@@ -113,13 +116,8 @@ class TracedStep:
         return 0 if self._cursor is None else int(self._cursor) - batches.first
 
     def predict(self, arrays: Sequence[Array]) -> Any:
-        """The outputs, as arrays that the caller may change."""
-        outputs = self.trace.run(arrays)
-        if self._revision != config.revision:
-            self._revision, self._owns_results = config.revision, config.backend() == "native"
-        if self._owns_results:
-            return self.trace.pack([y if y.flags.owndata and y.flags.writeable else y.copy() for y in outputs])
-        return self.trace.pack([np.array(y) for y in outputs])
+        """The outputs, copied, since one may be an input, a constant or a variable's own array."""
+        return self.trace.pack([y.copy() for y in self.trace.run(arrays)])
 
 
 def _kind_of(batches: Batches, class_weights: ClassWeights) -> Hashable:
@@ -198,8 +196,8 @@ class StepRunner:
 
     def prepare(self, batches: Batches) -> None:
         """Creates the variables that a step on these batches needs, and changes none."""
-        if not self._model.run_eagerly:
-            self._cache.find(self._model, batches, self._class_weights)
+        if not self._model._steps_run_eagerly:
+            self.step = self._cache.find(self._model, batches, self._class_weights)
             return
         with rehearsal():
             self.rerun(batches)
@@ -213,7 +211,7 @@ class StepRunner:
 
     def run(self, batches: Batches, most: int = 1) -> None:
         self.finished = 0
-        if self._model.run_eagerly:
+        if self._model._steps_run_eagerly:
             with all_or_nothing():
                 self.step, self._result = None, nest.map_structure(_snapshot, self.rerun(batches))
             self.finished = 1
@@ -231,7 +229,7 @@ class StepRunner:
 
     def logs(self) -> dict[str, Any]:
         """What the latest finished step returned, in Python numbers."""
-        if self._result is None and self.step is None:
+        if self._result is None:
             return {}
         return as_logs(self.step.trace.pack(self._result) if self.step else self._result, self._stage)
 
@@ -244,7 +242,7 @@ def as_logs(results: Any, stage: Stage = "train") -> dict[str, Any]:
     if results is not None and not isinstance(results, dict):
         raise TypeError(f"`{stage}_step` must return a dict such as {{'loss': ...}}, not a {type(results).__name__}.")
     logs: dict[str, Any] = {}
-    for name, value in sorted((results or {}).items()):
+    for name, value in (results or {}).items():
         value = _snapshot(value)
         if isinstance(value, dict):
             logs |= as_logs(value)
@@ -252,4 +250,4 @@ def as_logs(results: Any, stage: Stage = "train") -> dict[str, Any]:
             logs[name] = np.array(value) if value.ndim else float(value) if value.dtype.kind in "fiub" else value.item()
         else:
             logs[name] = value
-    return logs
+    return dict(sorted(logs.items()))

@@ -11,7 +11,9 @@ import numpy as np
 
 from toolkit.callbacks.callback import Logs, Stage
 from toolkit.callbacks.history import History
+from toolkit.engine.context import init_scope
 from toolkit.engine.tracing.concrete import Trace
+from toolkit.engine.tracing.function import functions_run_eagerly
 from toolkit.training import loops, predicting
 from toolkit.training.batches import Batches, one_batch, unpack_x_y_sample_weight
 from toolkit.training.class_weights import parse_class_weight
@@ -33,8 +35,8 @@ class Trainer(Compilable):
 
     history: History | None = None
     stop_training = stop_evaluating = stop_predicting = False
-    _fit: Fit | None = None
-    _predict_steps: StepCache | None = None
+    _running_fit: Fit | None = None
+    _predict_step_cache: StepCache | None = None
     _unversioned = Compilable._unversioned | {"history", "stop_training", "stop_evaluating", "stop_predicting"}
 
     def fit(
@@ -67,13 +69,11 @@ class Trainer(Compilable):
         class_weights, interrupts = parse_class_weight(class_weight), Interrupts()
         if not isinstance(validation_freq, Container):
             validation_freq = require_count("validation_freq", validation_freq)
-        if validation_batch_size is not None:
-            batch_size_held_out: int | None = require_count("validation_batch_size", validation_batch_size)
-        else:
-            batch_size_held_out = batch_size and require_count("batch_size", batch_size)
-        with ExitStack() as stack:
+        with init_scope(), ExitStack() as stack:
             source = stack.enter_context(closing(open_source(self, x, y, sample_weight, batch_size, shuffle)))
-            held_out = open_validation(self, source, validation_data, validation_split, batch_size_held_out)
+            held_out = open_validation(
+                self, source, validation_data, validation_split, validation_batch_size, batch_size
+            )
             limit = step_limit(source, "steps_per_epoch", steps_per_epoch)
             hooks = open_callbacks(self, callbacks, verbose, history=True, epochs=epochs, steps=limit or source.length)
             stack.callback(hooks.clean_up)
@@ -84,9 +84,9 @@ class Trainer(Compilable):
                 validation = Loop(self, "test", held_out, held_out_limit, hooks, interrupts)
             history: History = hooks.find(History)[0]
             stack.enter_context(interrupts.watching())
-            stack.callback(setattr, self, "_fit", self._fit)
-            self.history, self._fit = history, Fit(training, validation, span, validation_freq)
-            self._fit.run()
+            stack.callback(setattr, self, "_running_fit", self._running_fit)
+            self.history, self._running_fit = history, Fit(training, validation, span, validation_freq)
+            self._running_fit.run()
         return history
 
     def evaluate(
@@ -103,7 +103,7 @@ class Trainer(Compilable):
         """The loss and the metrics on data in any form that `fit` takes: a number, a list or, on request, a dict."""
         self._require_compiled("evaluate")
         interrupts = Interrupts()
-        with ExitStack() as stack:
+        with init_scope(), ExitStack() as stack:
             source = stack.enter_context(closing(open_source(self, x, y, sample_weight, batch_size)))
             limit = step_limit(source, "steps", steps)
             hooks = open_callbacks(self, callbacks, verbose, epochs=1, steps=limit or source.length)
@@ -122,9 +122,9 @@ class Trainer(Compilable):
         callbacks: Any = None,
     ) -> Any:
         """The outputs for all of `x`, as arrays, computed a batch at a time."""
-        if not verbose and callbacks is None and steps is None and _fits_one_batch(x, batch_size):
+        if not verbose and callbacks is None and steps is None and _fits_one_batch(self, x, batch_size):
             return Trainer.predict_on_batch(self, x)
-        with closing(open_source(self, x, batch_size=batch_size)) as source:
+        with init_scope(), closing(open_source(self, x, batch_size=batch_size)) as source:
             limit = step_limit(source, "steps", steps)
             hooks = open_callbacks(self, callbacks, verbose, epochs=1, steps=limit or source.length)
             try:
@@ -136,11 +136,11 @@ class Trainer(Compilable):
         """The outputs for one batch, as arrays."""
         if type(x) is not np.ndarray or not (x.flags.c_contiguous and x.flags.aligned):
             return predicting.predict_batch(self, one_batch(gather_arguments(self, x)))
-        cache, key = self._predict_steps or self._step_cache("predict"), (x.shape, x.dtype)
+        cache, key = self._predict_step_cache or self._step_cache("predict"), (x.shape, x.dtype)
         step = cache.by_shapes.get(key)
-        if step is None or step.trace.is_stale:
+        if step is None or step.trace.is_stale or functions_run_eagerly():
             batch = one_batch(x)
-            if self.run_eagerly or batch.arrays[0] is not x:
+            if self._steps_run_eagerly or batch.arrays[0] is not x:
                 return predicting.predict_batch(self, batch)
             step = cache.find(self, batch)
             cache.remember(key, step)
@@ -182,9 +182,9 @@ class Trainer(Compilable):
         self._require_compiled(f"{stage}_on_batch")
         batch, interrupts = one_batch(gather_arguments(self, x, y, sample_weight)), Interrupts()
         runner = StepRunner(self, stage, interrupts, parse_class_weight(class_weight))
-        self.reset_metrics()
         try:
-            with interrupts.watching():
+            with init_scope(), interrupts.watching():
+                self.reset_metrics()
                 runner.run(batch)
         except NonFiniteLossError as error:
             cause = find_cause(self, batch, 0, lambda: runner.rerun(batch))
@@ -196,7 +196,7 @@ class Trainer(Compilable):
             raise ValueError(f"Call `model.compile(optimizer, loss)` before `{method}`.")
 
     def _step_cache(self, stage: Stage) -> StepCache:
-        name = f"_{stage}_steps"
+        name = f"_{stage}_step_cache"
         cache: StepCache = vars(self).get(name) or vars(self).setdefault(name, StepCache(stage))
         return cache
 
@@ -204,7 +204,7 @@ class Trainer(Compilable):
     def _borrowing_metrics(self) -> Iterator[None]:
         """Keeps an evaluation from mixing its totals with another thread's, or with those of an epoch under way."""
         with self._step_cache("test").scoring:
-            if not (self._fit and self._fit.within_epoch):
+            if not (self._running_fit and self._running_fit.within_epoch):
                 yield
                 return
             metrics = [*self.metrics, *self._metrics_by_log_name().values()]
@@ -217,20 +217,20 @@ class Trainer(Compilable):
                     variable.assign(value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_fit": None}
+        return super().__getstate__() | {"_running_fit": None}
 
     # What callbacks ask of the run that they are part of.
 
     @property
     def steps_in_epoch(self) -> int:
         """During `fit`, how many training steps of this epoch have finished."""
-        return self._fit.training.done if self._fit else 0
+        return self._running_fit.training.done if self._running_fit else 0
 
     def last_train_step(self) -> tuple[Trace | None, Any, Any]:
         """During `fit`: the latest trace (None if eager), the step as a function of tensors, and a batch for that."""
-        if not self._fit or (batches := self._fit.training.latest) is None:
+        if not self._running_fit or (batches := self._running_fit.training.latest) is None:
             return None, None, None
-        runner = self._fit.training.runner
+        runner = self._running_fit.training.runner
         return runner.step.trace if runner.step else None, runner.as_function(batches.layout), batches.batch()
 
     @property
@@ -238,9 +238,9 @@ class Trainer(Compilable):
         return self.check_finite and not self._overrides("train_step")
 
     def _current_fit(self) -> Fit:
-        if self._fit is None:
+        if self._running_fit is None:
             raise RuntimeError("BackupAndRestore works only in `fit`. In a custom loop, use `tf.train.Checkpoint`.")
-        return self._fit
+        return self._running_fit
 
     def _run_diverged(self) -> bool:
         return self._current_fit().training.diverged is not None
@@ -262,10 +262,12 @@ class Trainer(Compilable):
         resuming.restore(self._current_fit(), path)
 
 
-def _fits_one_batch(x: Any, batch_size: int | None) -> bool:
+def _fits_one_batch(model: Trainer, x: Any, batch_size: int | None) -> bool:
     most = DEFAULT_BATCH_SIZE if batch_size is None else batch_size
     if type(x) is np.ndarray:
         return x.ndim > 0 and 0 < len(x) <= most
     parts = x.values() if type(x) is dict else x if type(x) in (list, tuple) else ()
+    if len(parts) > 1 and model._port_count("inputs") == 1:  # They may be samples, rather than inputs.
+        return False
     sizes = {len(part) if type(part) is np.ndarray and part.ndim else 0 for part in parts}
     return len(sizes) == 1 and 0 < sizes.pop() <= most

@@ -9,16 +9,20 @@ import numpy as np
 from toolkit.engine import nest
 from toolkit.engine.tensor import Array
 from toolkit.training.batches import unpack_x_y_sample_weight
-from toolkit.training.loops import warn_user
-from toolkit.training.sources import ArraySource, Source, open_source
+from toolkit.training.notices import warn_user
+from toolkit.training.sources import ArraySource, Source, is_stream, open_source, require_count
 
 _MOST_LABELS_READ = 10_000
 
 
-def open_validation(model: Any, training: Source, data: Any, split: float, batch_size: int | None) -> Source | None:
+def open_validation(
+    model: Any, training: Source, data: Any, split: float, batch_size: int | None, training_batch_size: int | None
+) -> Source | None:
     """Takes the split, if there is one, out of `training`. As in Keras, `data` has precedence over it."""
+    batch_size = None if batch_size is None else require_count("validation_batch_size", batch_size)
     if data is not None:
-        return open_source(model, *unpack_x_y_sample_weight(data), batch_size)
+        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        return open_source(model, x, y, sample_weight, batch_size or (None if is_stream(x) else training_batch_size))
     if not split:
         return None
     if not 0 < split < 1:

@@ -49,7 +49,7 @@ class PyDataset:
         """Called before each epoch."""
 
     def on_epoch_end(self) -> None:
-        """Called after each epoch. The place to reshuffle samples."""
+        """Called after each epoch, and once before training or evaluating. The place to reshuffle samples."""
 
 
 Sequence = PyDataset

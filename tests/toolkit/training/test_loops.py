@@ -153,6 +153,20 @@ def test_a_custom_step_follows_python_state_and_tensor_conditions():
     assert model.predict_on_batch(x)[0, 0] == 5
 
 
+def test_run_functions_eagerly_reaches_steps_that_were_already_traced():
+    class Mode(keras.Model):
+        def call(self, x):
+            return x + keras.tf.executing_eagerly()
+
+    model, x = Mode(), np.zeros((1, 1), "float32")
+    assert model.predict_on_batch(x) == 0
+    keras.tf.config.run_functions_eagerly(True)
+    try:
+        assert model.predict_on_batch(x) == 1
+    finally:
+        keras.tf.config.run_functions_eagerly(False)
+
+
 def test_ctrl_c_leaves_whole_steps_only():
     model = network(layers.Dropout(0.2, seed=1))
     model.fit(X, Y, batch_size=5, shuffle=False, verbose=0)

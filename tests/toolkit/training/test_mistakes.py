@@ -96,6 +96,21 @@ def test_a_custom_step_is_guarded(uses_compute_loss):
     assert np.isfinite(model.get_weights()[0]).all() == uses_compute_loss
 
 
+def test_a_custom_step_that_never_feeds_the_running_loss_is_told():
+    class Keras2(keras.Sequential):
+        def test_step(self, data):
+            self.score(data[1], self(data[0]))
+            return {metric.name: metric.result() for metric in self.metrics}
+
+    model = Keras2([keras.Input((3,)), layers.Dense(2)])
+    model.compile(loss="mse", run_eagerly=True)
+    model.score = model.compiled_loss
+    assert model.evaluate(X, Y, 7, verbose=0) == pytest.approx(np.mean((model(X).numpy() - Y) ** 2))
+    model.score = lambda y, y_pred: model.compute_loss(y=y, y_pred=y_pred)
+    with pytest.warns(UserWarning, match="never updates the metric named 'loss'"):
+        model.evaluate(X, Y, verbose=0)
+
+
 @both_ways
 def test_targets_never_broadcast(run_eagerly):
     model = network(layers.Dense(1), run_eagerly=run_eagerly)

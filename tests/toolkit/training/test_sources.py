@@ -47,6 +47,7 @@ def on_disk(array, path):
 
 SAMPLES = {
     "lists": lambda path: (X.tolist(), Y.ravel().tolist()),
+    "lists_of_arrays": lambda path: (list(X), tuple(Y.ravel().tolist())),
     "float64": lambda path: (X.astype("float64"), Y.astype("float64")),
     "big_endian_and_column_major": lambda path: (np.asfortranarray(X), Y.astype(">f4")),
     "tensors": lambda path: (keras.ops.convert_to_tensor(X), keras.Variable(Y)),
@@ -127,6 +128,14 @@ def test_data_that_runs_out_says_what_was_expected_and_found():
             getattr(linear(), method)(batches(), steps=9, verbose=0)
 
 
+def test_a_batch_size_that_cannot_apply_warns(recwarn):
+    outcome(Batches(), batch_size=5, shuffle=False)
+    outcome(X, Y, batch_size=8, validation_data=Batches())
+    assert not recwarn
+    with pytest.warns(UserWarning, match="batch size of 8 has no effect.*batches of 5"):
+        outcome(Batches(), batch_size=8, shuffle=False)
+
+
 def test_an_error_in_a_worker_reaches_the_caller():
     class Broken(Batches):
         def __getitem__(self, index):
@@ -152,6 +161,7 @@ def test_an_error_in_a_worker_reaches_the_caller():
         (X, Y, {"callbacks": [keras.callbacks.EarlyStopping]}, r"EarlyStopping\(...\)"),
         ([[1.0, 2.0, 3.0], [1.0]], [1.0, 2.0], {}, "differ in length"),
         (pd.DataFrame({"a": [1.0], "b": ["red"]}), [1.0], {}, r"\['b'\] hold text"),
+        (np.ma.masked_greater(X, 1), Y, {}, "masked array"),
         (object(), Y, {}, "Cannot use"),
         (Batches(), Y, {}, "`y` must be None"),
         (Batches(), None, {"validation_split": 0.2}, "needs arrays"),

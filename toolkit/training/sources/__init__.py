@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from toolkit.training.batches import pack_x_y_sample_weight, tidy
 from toolkit.training.sources.arrays import ArraySource
 from toolkit.training.sources.source import Source, require_count
 
+__all__ = [
+    "ArraySource",
+    "DEFAULT_BATCH_SIZE",
+    "Source",
+    "gather_arguments",
+    "is_stream",
+    "open_source",
+    "require_count",
+]
+
 DEFAULT_BATCH_SIZE = 32
+_SEE_WHOLE_BATCHES = "train_step", "test_step", "predict_step", "compute_loss"
 
 
 def is_stream(x: Any) -> bool:
     """Whether `x` gives batches, rather than holding samples."""
     if isinstance(x, (list, tuple, Mapping, str, bytes, range)) or hasattr(x, "shape"):
         return False
-    return isinstance(x, Iterable) or _is(x, "toolkit.utils.py_dataset", "PyDataset")
-
-
-def _is(value: Any, module: str, name: str) -> bool:
-    """`isinstance`, without importing a module that nobody has used."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+    return isinstance(x, Iterable)
 
 
 def open_source(
@@ -39,16 +46,26 @@ def open_source(
                 f"`{name}` must be None when `x` is a {type(x).__name__}. Make it give "
                 "`(x, y)` or `(x, y, sample_weight)` batches instead."
             )
-    from toolkit.training.sources import streams
+    from toolkit.training.sources.streams import open_stream
 
-    if _is(x, "toolkit.utils.py_dataset", "PyDataset"):
-        return streams.PyDatasetSource(x, bool(shuffle))
-    if isinstance(x, Iterator):
-        return streams.IteratorSource(x)
-    return streams.DatasetSource(x) if _is(x, "toolkit.data", "Dataset") else streams.IterableSource(x)
+    return open_stream(x, batch_size, bool(shuffle))
 
 
 def gather_arguments(model: Any, x: Any, y: Any = None, sample_weight: Any = None) -> Any:
     """`x`, `y` and `sample_weight` as one nest of array-like things."""
-    inputs, outputs = (model._port_count(side) if type(v) is list else 1 for side, v in (("inputs", x), ("outputs", y)))
-    return pack_x_y_sample_weight(tidy(x, inputs), tidy(y, outputs), tidy(sample_weight, outputs))
+    parts = (x, "inputs"), (y, "outputs"), (sample_weight, "outputs")
+    return pack_x_y_sample_weight(*[_tidy_argument(model, value, side) for value, side in parts])
+
+
+def _tidy_argument(model: Any, value: Any, side: str) -> Any:
+    """A list may hold the arrays of several inputs, or the samples of one. The model's own shape decides."""
+    if type(value) not in (list, tuple):
+        return tidy(value)
+    ports = model._port_count(side)
+    if ports == 1 and len(value) > 1 and not any(map(model._overrides, _SEE_WHOLE_BATCHES)):
+        return np.stack(value) if _are_alike_arrays(value) else tidy(list(value))
+    return tidy(value, ports)
+
+
+def _are_alike_arrays(values: Sequence[Any]) -> bool:
+    return all(isinstance(value, np.ndarray) and value.shape == values[0].shape for value in values)

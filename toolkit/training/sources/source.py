@@ -37,7 +37,8 @@ class Source:
 
     def on_epoch_begin(self) -> None: ...
 
-    def on_epoch_end(self) -> None: ...
+    def on_epoch_end(self) -> None:
+        """As in Keras, this also precedes each `fit` and each evaluation, so a PyDataset starts out shuffled."""
 
     def close(self) -> None:
         """Stops any threads."""

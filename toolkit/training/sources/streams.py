@@ -9,14 +9,29 @@ from typing import Any
 
 from toolkit.engine import random
 from toolkit.training.batches import Batches, one_batch
+from toolkit.training.notices import warn_user
 from toolkit.training.sources.source import Position, Source
+from toolkit.utils.py_dataset import PyDataset
 
 _END = object()
+
+
+def open_stream(x: Any, batch_size: int | None, shuffle: bool) -> Stream:
+    stream: Stream
+    if isinstance(x, PyDataset):
+        stream = PyDatasetSource(x, shuffle)
+    elif isinstance(x, Iterator):
+        stream = IteratorSource(x)
+    else:
+        stream = DatasetSource(x) if hasattr(x, "as_array_iterator") else IterableSource(x)
+    stream.stated_batch_size = batch_size
+    return stream
 
 
 class Stream(Source):
     """Reads `_elements` one batch at a time, and only when it is asked for one."""
 
+    stated_batch_size: int | None = None
     _elements: Any = None
     _next: Batches | None = None
 
@@ -26,7 +41,15 @@ class Stream(Source):
     def peek(self) -> Batches | None:
         if self._next is None and self._elements is not None and (element := self._fetch()) is not _END:
             self._next = one_batch(element)
+            if self.stated_batch_size:
+                self._compare_batch_size(self._next)
         return self._next
+
+    def _compare_batch_size(self, batch: Batches) -> None:
+        stated, self.stated_batch_size = self.stated_batch_size, None
+        found = next((len(array) for array in batch.arrays if array.ndim), stated)
+        if found != stated:
+            warn_user(f"A batch size of {stated} has no effect, since the data already comes in batches of {found}.")
 
     def advance(self, count: int) -> None:
         self._next = None
@@ -112,7 +135,7 @@ class PyDatasetSource(Stream):
         self.endless = self.length is None
         self._seed = random.fresh_seed() if shuffle and not self.endless else None
         self._passes = self._done = 0
-        self._hooks_called = 0  # `on_epoch_begin` and `on_epoch_end`, which alternate.
+        self._hooks_called = ""  # A "b" for each `on_epoch_begin`, and an "e" for each `on_epoch_end`.
 
     def restart(self) -> None:
         self.close()
@@ -152,12 +175,12 @@ class PyDatasetSource(Stream):
         self._done, self._next = self._done + 1, None
 
     def on_epoch_begin(self) -> None:
-        self._hooks_called += 1
+        self._hooks_called += "b"
         self._dataset.on_epoch_begin()
 
     def on_epoch_end(self) -> None:
         self.close()  # The hook may change the data, which spoils what was loaded ahead.
-        self._hooks_called += 1
+        self._hooks_called += "e"
         self._dataset.on_epoch_end()
 
     def position(self) -> Position:
@@ -166,8 +189,8 @@ class PyDatasetSource(Stream):
     def seek(self, position: Position) -> None:
         """Calls the epoch hooks as often as they were called then, since they may reshuffle the user's samples."""
         self.close()
-        while self._hooks_called < position["hooks"]:
-            (self.on_epoch_end if self._hooks_called % 2 else self.on_epoch_begin)()
+        for hook in position["hooks"][len(self._hooks_called) :]:
+            (self.on_epoch_begin if hook == "b" else self.on_epoch_end)()
         self._seed, self._passes, self._done = position["seed"], position["passes"], position["done"]
         self.length = self._dataset.num_batches
 
