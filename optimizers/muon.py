@@ -60,8 +60,10 @@ class Muon(Optimizer):
 
     def _create_slots(self, variables: list[Variable]) -> None:
         super()._create_slots(variables)
-        self.add_optimizer_variables(variables, "momentum")
-        self.add_optimizer_variables([variable for variable in variables if self._takes_adam(variable)], "velocity")
+        for variable in variables:
+            self.add_variable_from_reference(variable, "momentum")
+            if self._takes_adam(variable):
+                self.add_variable_from_reference(variable, "velocity")
 
     def _takes_adam(self, variable: Variable) -> bool:
         if variable.ndim != 2 or (self.exclude_embeddings and "embedding" in variable.path.lower()):

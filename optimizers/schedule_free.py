@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Unpack
 
 from toolkit.engine import ops
@@ -15,7 +16,7 @@ from toolkit.optimizers.state import LearningRate
 
 @builtin("keras.optimizers")
 class ScheduleFreeAdamW(Optimizer):
-    """AdamW without a schedule (Defazio and others, 2024). The weights lie between the iterates and their mean."""
+    """Keras's variant of schedule-free AdamW, whose weights are the mean of all iterates, whatever `beta_1` is."""
 
     @with_options
     def __init__(
@@ -28,6 +29,8 @@ class ScheduleFreeAdamW(Optimizer):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, **options)
+        if beta_1 != 0.9:
+            warnings.warn("`beta_1` cancels out of ScheduleFreeAdamW's update, so it has no effect.", stacklevel=3)
         self.beta_1 = require_between("beta_1", beta_1, 0, 1)
         self.beta_2 = require_between("beta_2", beta_2, 0, 1)
         self.epsilon = epsilon
@@ -44,8 +47,6 @@ class ScheduleFreeAdamW(Optimizer):
         step = self._step_number(variable.dtype)
         rate = learning_rate * ops.minimum(step / self.warmup_steps, 1) if self.warmup_steps else learning_rate
         velocity.assign_add((ops.square(gradient) - velocity) * (1 - self.beta_2))
-        mean_part = variable - iterate * (1 - self.beta_1)  # The mean of the iterates, times beta_1.
         scale = ops.sqrt(velocity / self._bias(self.beta_2, variable.dtype)) + self.epsilon
         iterate.assign_sub(rate * gradient / scale)
-        mean_part = mean_part + (iterate * self.beta_1 - mean_part) / step
-        variable.assign(mean_part + iterate * (1 - self.beta_1))
+        variable.assign_add((iterate - variable) / step)

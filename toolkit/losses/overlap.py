@@ -28,7 +28,7 @@ def dice(y_true: TensorLike, y_pred: TensorLike, axis: Any = None) -> Tensor:
 def tversky(y_true: TensorLike, y_pred: TensorLike, alpha: float = 0.5, beta: float = 0.5, axis: Any = None) -> Tensor:
     targets, predictions = align(y_true, y_pred)
     both = ops.reduce_sum(targets * predictions, axis)
-    mistakes = alpha * (1 - targets) * predictions + beta * targets * (1 - predictions)
+    mistakes = alpha * targets * (1 - predictions) + beta * (1 - targets) * predictions
     return 1 - both / (both + ops.reduce_sum(mistakes, axis) + epsilon())
 
 
@@ -42,7 +42,7 @@ class Dice(LossFunctionWrapper):
 
 @builtin("keras.losses")
 class Tversky(LossFunctionWrapper):
-    """`Dice` with false positives weighted by `alpha` and false negatives by `beta`."""
+    """`Dice` with false negatives weighted by `alpha` and false positives by `beta`, as Keras computes it."""
 
     def __init__(
         self,

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from toolkit.engine import defaults, ops
-from toolkit.engine.dtypes import float64
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.losses.operands import (
@@ -46,15 +46,20 @@ class IoU(Metric):
         self.sparse_y_true = sparse_y_true
         self.sparse_y_pred = sparse_y_pred
         self.axis = axis
-        # Whole counts stay exact in float64, and fractional weights are not rounded away.
-        self.total_cm = self.add_weight((num_classes, num_classes), dtype=float64, name="total_confusion_matrix")
+        self.total_cm = self.add_weight((num_classes, num_classes), name="total_confusion_matrix")
 
     def update_state(self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike = None) -> None:
         self._note_use()
+        if sample_weight is not None and self.dtype.is_integer and ops.convert(sample_weight).dtype.is_floating:
+            warnings.warn(
+                f"Metric {self.name!r} counts in {self.dtype}, so it rounds sample weights down. "
+                "To keep their fractions, create it with `dtype='float32'`.",
+                stacklevel=2,
+            )
         y_true = y_true if self.sparse_y_true else ops.argmax(y_true, self.axis)
         y_pred = y_pred if self.sparse_y_pred else changed(ops.convert(y_pred), lambda x: ops.argmax(x, self.axis))
         advice = "For scores or one-hot values, pass `sparse_y_pred=False` or `sparse_y_true=False`."
-        labels, guesses, weights = counted(*align(y_true, y_pred, advice), sample_weight, float64)
+        labels, guesses, weights = counted(*align(y_true, y_pred, advice), sample_weight, self.dtype)
         if self.ignore_class is not None:
             kept = labels != self.ignore_class
             labels, guesses, weights = (blank(x, kept) for x in (labels, guesses, weights))
@@ -69,7 +74,7 @@ class IoU(Metric):
         both = ops.reduce_sum(ops.where(classes[:, None] == classes, self.total_cm, 0), 0)
         either = ops.reduce_sum(self.total_cm, 0) + ops.reduce_sum(self.total_cm, 1) - both
         scored = (either > 0) & np.isin(np.arange(self.num_classes), self.target_class_ids)
-        mean = ops.divide_no_nan(ops.reduce_sum(ops.where(scored, both / either, 0)), ops.reduce_sum(scored))
+        mean = ops.divide_no_nan(ops.reduce_sum(ops.where(scored, ops.divide(both, either), 0)), ops.reduce_sum(scored))
         return ops.cast(mean, self.dtype if self.dtype.is_floating else defaults.floatx())
 
 

@@ -1,0 +1,1 @@
+"""Layers that prepare raw numbers, categories, text and images."""

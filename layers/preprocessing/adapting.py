@@ -1,0 +1,69 @@
+"""Reading the data that a layer adapts to."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import ops
+from toolkit.engine.tensor import Array, Operand
+
+_CHUNK_ELEMENTS = 1 << 20
+_INFINITE = -1
+
+
+def batches(data: Any, steps: int | None = None, batch_size: int | None = None) -> Iterator[Array]:
+    """The data as arrays: a dataset's or a generator's elements, or pieces of anything like an array."""
+    found = False
+    for batch in itertools.islice(_pieces(data, steps, batch_size), steps):
+        if isinstance(batch, Mapping) or (isinstance(batch, tuple) and any(map(np.ndim, batch))):
+            if hasattr(data, "element_spec") or isinstance(batch, Mapping):
+                raise ValueError(
+                    f"`adapt` takes one feature, but the data's elements are {type(batch).__name__}s. "
+                    "Select it first, as in `dataset.map(lambda x, y: x)`."
+                )
+            batch = batch[0]
+        array = batch.peek() if isinstance(batch, Operand) else np.asarray(batch, _exact_type(batch))
+        found = found or array.size > 0
+        yield ops.to_array(array) if array.dtype.kind in "OSUT" else array
+    if not found:
+        raise ValueError("`adapt` found no data. If it comes from a generator, that may have been used up.")
+
+
+def _exact_type(batch: Any) -> type | None:
+    # NumPy would pad every text in a list to the longest one's length.
+    return object if isinstance(batch, (list, tuple)) and batch and isinstance(batch[0], (str, bytes)) else None
+
+
+def _pieces(data: Any, steps: int | None, batch_size: int | None) -> Iterator[Any]:
+    if hasattr(data, "cardinality") and steps is None and int(data.cardinality()) == _INFINITE:
+        raise ValueError("`adapt` would never finish, because the dataset repeats forever. `take` a part of it.")
+    if isinstance(data, Operand) or hasattr(data, "to_numpy"):
+        data = data.peek() if isinstance(data, Operand) else data.to_numpy()
+    if isinstance(data, (str, bytes, Mapping)) or getattr(data, "shape", None) == ():
+        yield data
+    elif isinstance(data, (list, tuple)) or hasattr(data, "shape"):
+        rows = batch_size or max(_CHUNK_ELEMENTS // (math.prod(getattr(data, "shape", (1, 64))[1:]) or 1), 1)
+        for start in range(0, len(data), rows):
+            piece = data[start : start + rows]
+            yield list(piece) if isinstance(piece, tuple) else piece
+    elif hasattr(data, "__iter__"):
+        yield from data
+    else:
+        yield from (data[index] for index in range(len(data)))
+
+
+def finite_numbers(batch: Array, layer_name: str) -> Array:
+    if batch.dtype.hasobject:
+        raise TypeError(f"Layer {layer_name!r} adapts to numbers, but the data holds text such as {batch.flat[0]!r}.")
+    values = batch.astype(np.float64)
+    if not np.isfinite(values).all():
+        raise ValueError(
+            f"Layer {layer_name!r} cannot adapt to data that holds {values[~np.isfinite(values)].flat[0]}. "
+            "Drop or fill in the missing values first."
+        )
+    return values

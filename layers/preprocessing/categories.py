@@ -1,0 +1,138 @@
+"""Layers that turn numbers into indices of categories, and indices into vectors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from toolkit.engine import Tensor, ops
+from toolkit.engine.ops.sorting import searchsorted
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Array, TensorLike
+from toolkit.layers.arguments import refuse_unsupported, require_choice, require_integer, require_number
+from toolkit.layers.layer import Layer
+from toolkit.layers.preprocessing.adapting import batches, finite_numbers
+
+VECTOR_MODES = "one_hot", "multi_hot", "count"
+
+
+def encode(indices: Tensor, mode: str, depth: int, dtype: Any, weights: TensorLike = 1) -> Tensor:
+    """Indices as vectors: one for each index, or one for each row of them. An index of -1 stands for nothing."""
+    indices = indices if indices.ndim else indices[None]
+    if mode == "one_hot":
+        return ops.one_hot(indices[..., 0] if indices.ndim > 1 and indices.shape[-1] == 1 else indices, depth, dtype)
+    *leading, _ = ops.dims(indices)
+    rows = math.prod(leading)
+    starts = ops.reshape(ops.iota(rows, "int64") * depth, (*leading, 1))
+    amounts = ops.where(indices >= 0, ops.convert(weights, dtype), 0)
+    counts = ops.segment_sum(amounts, starts + ops.maximum(indices, 0), rows * depth, checked=False)
+    return ops.reshape(ops.minimum(counts, 1) if mode == "multi_hot" else counts, (*leading, depth))
+
+
+@builtin("keras.layers")
+class CategoryEncoding(Layer):
+    """Turns integers in [0, num_tokens) into one-hot vectors, or rows of them into multi-hot vectors or counts.
+
+    >>> CategoryEncoding(3, "count")([[0, 2, 2]]).numpy()
+    array([[1., 0., 2.]], dtype=float32)
+    """
+
+    def __init__(
+        self, num_tokens: int | None = None, output_mode: str = "multi_hot", sparse: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        refuse_unsupported(self, sparse=sparse)
+        self.num_tokens = require_integer("num_tokens", num_tokens)
+        self.output_mode = require_choice("output_mode", output_mode, *VECTOR_MODES)
+
+    def call(self, inputs: Tensor, count_weights: TensorLike = None) -> Tensor:
+        if count_weights is not None and self.output_mode != "count":
+            raise ValueError(f"`count_weights` applies only if `output_mode` is 'count', not {self.output_mode!r}.")
+        ops.check_indices(inputs, self.num_tokens, "Category", "Raise `num_tokens`, or use IntegerLookup.")
+        weights = 1 if count_weights is None else count_weights
+        return encode(ops.cast(inputs, "int64"), self.output_mode, self.num_tokens, self.compute_dtype, weights)
+
+
+@builtin("keras.layers")
+class Discretization(Layer):
+    """Sorts numbers into bins, each of which includes its lower boundary. `adapt` finds bins of equal shares.
+
+    >>> Discretization([0.0, 1.0])([-3.0, 0.0, 2.0]).numpy()
+    array([0, 1, 2], dtype=int32)
+    """
+
+    def __init__(
+        self,
+        bin_boundaries: Sequence[float] | None = None,
+        num_bins: int | None = None,
+        epsilon: float = 0.01,
+        output_mode: str = "int",
+        sparse: bool = False,
+        dtype: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=dtype, name=name)
+        refuse_unsupported(self, sparse=sparse)
+        if (bin_boundaries is None) == (num_bins is None):
+            raise ValueError("Give either `bin_boundaries`, or `num_bins` and call `adapt`.")
+        self.bin_boundaries = None if bin_boundaries is None else _rising(bin_boundaries)
+        self.num_bins = None if num_bins is None else require_integer("num_bins", num_bins)
+        self.epsilon = require_number("epsilon", epsilon, 1e-9, 1)
+        self.output_mode = require_choice("output_mode", output_mode, "int", *VECTOR_MODES)
+        self.sparse = sparse
+
+    def adapt(self, data: Any, steps: int | None = None) -> None:
+        """Sets the boundaries to quantiles: exact ones up to a million values, and well within `epsilon` beyond."""
+        if self.num_bins is None:
+            raise ValueError(f"Layer {self.name!r} was given `bin_boundaries`. To adapt it, give `num_bins` instead.")
+        points = max(1 << 19, math.ceil(100 / self.epsilon))
+        parts: list[Array] = []  # Each has a row of values, and a row of how many values each stands for.
+        held = 0
+        for batch in batches(data, steps):
+            values = finite_numbers(batch, self.name).ravel()
+            parts.append(np.stack([values, np.ones_like(values)]))
+            if (held := held + values.size) > 2 * points:
+                share = sum(part[1].sum() for part in parts) / points
+                values = _quantiles(parts, (np.arange(points) + 0.5) / points)
+                parts, held = [np.stack([values, np.full(points, share)])], points
+        self.bin_boundaries = _quantiles(parts, np.arange(1, self.num_bins) / self.num_bins).astype("float32").tolist()
+
+    def call(self, inputs: Tensor) -> Tensor:
+        boundaries = self.bin_boundaries
+        if boundaries is None:  # A model can be put together before its layers adapt.
+            message = f"Layer {self.name!r} has no bins yet. Call `adapt` on the training data first."
+            ops.check(ops.convert(False), lambda: ValueError(message))
+            boundaries = [0.0] * ((self.num_bins or 1) - 1)
+        x = ops.cast(inputs, "float64") if inputs.dtype.is_integer else inputs
+        bins = searchsorted(ops.convert(boundaries, x.dtype), x, "right") if boundaries else ops.zeros_like(x, "int32")
+        if self.output_mode == "int":
+            return ops.cast(bins, self.compute_dtype if self.compute_dtype.is_integer else "int32")
+        return encode(bins, self.output_mode, len(boundaries) + 1, self.compute_dtype)
+
+    def _base_config(self) -> dict[str, Any]:
+        return {"name": self.name, "dtype": self.dtype.name}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        config = {key: value for key, value in config.items() if key != "trainable"}
+        if config.get("bin_boundaries") is None:
+            return super().from_config(config)
+        layer = super().from_config(config | {"num_bins": None})
+        layer.num_bins = config.get("num_bins")
+        return layer
+
+
+def _rising(boundaries: Sequence[float]) -> list[float]:
+    values = np.asarray(boundaries, float)
+    if values.ndim != 1 or not (values[1:] >= values[:-1]).all():
+        raise ValueError(f"`bin_boundaries` must be a list of numbers in rising order, but is {boundaries!r:.200}.")
+    return list(values.tolist())
+
+
+def _quantiles(parts: Sequence[Array], shares: Array) -> Array:
+    values, counts = np.concatenate(parts, 1)
+    order = np.argsort(values, kind="stable")
+    return np.interp(shares * counts.sum(), np.cumsum(counts[order]), values[order])

@@ -1,0 +1,156 @@
+"""Augmentations that move pixels. Each image gets its own draw, which its segmentation mask follows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from toolkit.engine import Tensor, ops
+from toolkit.engine.ops import image
+from toolkit.engine.ops.rearranging import flip
+from toolkit.engine.serialization import builtin
+from toolkit.layers.arguments import require_choice
+from toolkit.layers.preprocessing.images import (
+    Factor,
+    RandomImageLayer,
+    require_interval,
+)
+
+
+@builtin("keras.layers")
+class RandomFlip(RandomImageLayer):
+    """Mirrors each image with probability 1/2, along each axis that `mode` names."""
+
+    def __init__(
+        self,
+        mode: str = "horizontal_and_vertical",
+        seed: int | None = None,
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(seed, data_format, **kwargs)
+        self.mode = require_choice("mode", mode, "horizontal", "vertical", "horizontal_and_vertical")
+
+    def _draw(self, images: Tensor) -> Any:
+        return {
+            axis: self._uniform(images) < 0.5
+            for axis, name in ((2, "horizontal"), (1, "vertical"))
+            if name in self.mode
+        }
+
+    def _images(self, images: Tensor, drawn: Any) -> Tensor:
+        for axis, flipped in drawn.items():
+            images = ops.where(flipped, flip(images, axis), images)
+        return images
+
+    def _masks(self, masks: Tensor, drawn: Any) -> Tensor:
+        return self._images(masks, drawn)
+
+
+class _Warp(RandomImageLayer):
+    def __init__(
+        self,
+        fill_mode: str,
+        interpolation: str,
+        seed: int | None,
+        fill_value: float,
+        data_format: str | None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(seed, data_format, **kwargs)
+        self.fill_mode = require_choice("fill_mode", fill_mode, "reflect", "wrap", "constant", "nearest")
+        self.interpolation = require_choice("interpolation", interpolation, "nearest", "bilinear")
+        self.fill_value = fill_value
+
+    def _source(self, images: Tensor, y: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Where the pixel at (y, x) comes from, with both measured from the centre."""
+        raise NotImplementedError
+
+    def _amounts(self, images: Tensor, bounds: Sequence[float]) -> Tensor:
+        return ops.cast(self._uniform(images, bounds)[..., 0], "float32")
+
+    def _draw(self, images: Tensor) -> Any:
+        middle = [(ops.cast(size, "float32") - 1) / 2 for size in image.extent(images)]
+        rows, columns = image.pixel_grid(images)
+        y, x = self._source(images, rows - middle[0], columns - middle[1])
+        return y + middle[0], x + middle[1]
+
+    def _images(self, images: Tensor, drawn: Any) -> Tensor:
+        return image.warp(images, drawn[0], drawn[1], self.interpolation, self.fill_mode, self.fill_value)
+
+    def _masks(self, masks: Tensor, drawn: Any) -> Tensor:
+        return image.warp(masks, drawn[0], drawn[1], "nearest", self.fill_mode, self.fill_value)
+
+
+@builtin("keras.layers")
+class RandomRotation(_Warp):
+    """Turns each image counter-clockwise by a random fraction of a full circle, within `factor`."""
+
+    def __init__(
+        self,
+        factor: Factor,
+        fill_mode: str = "reflect",
+        interpolation: str = "bilinear",
+        seed: int | None = None,
+        fill_value: float = 0.0,
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(fill_mode, interpolation, seed, fill_value, data_format, **kwargs)
+        self.factor = require_interval("factor", factor, -1, 1)
+
+    def _source(self, images: Tensor, y: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+        angle = 2 * math.pi * self._amounts(images, self.factor)
+        sine, cosine = ops.sin(angle), ops.cos(angle)
+        return sine * x + cosine * y, cosine * x - sine * y
+
+
+@builtin("keras.layers")
+class RandomZoom(_Warp):
+    """Zooms out by a random fraction, or in by a negative one. Without `width_factor`, proportions are kept."""
+
+    def __init__(
+        self,
+        height_factor: Factor,
+        width_factor: Factor | None = None,
+        fill_mode: str = "reflect",
+        interpolation: str = "bilinear",
+        seed: int | None = None,
+        fill_value: float = 0.0,
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(fill_mode, interpolation, seed, fill_value, data_format, **kwargs)
+        self.height_factor = require_interval("height_factor", height_factor, -1, 1)
+        self.width_factor = None if width_factor is None else require_interval("width_factor", width_factor, -1, 1)
+
+    def _source(self, images: Tensor, y: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+        taller = self._amounts(images, self.height_factor)
+        wider = taller if self.width_factor is None else self._amounts(images, self.width_factor)
+        return y * (1 + taller), x * (1 + wider)
+
+
+@builtin("keras.layers")
+class RandomTranslation(_Warp):
+    """Shifts each image down and to the right by random fractions of its height and width."""
+
+    def __init__(
+        self,
+        height_factor: Factor,
+        width_factor: Factor,
+        fill_mode: str = "reflect",
+        interpolation: str = "bilinear",
+        seed: int | None = None,
+        fill_value: float = 0.0,
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(fill_mode, interpolation, seed, fill_value, data_format, **kwargs)
+        self.height_factor = require_interval("height_factor", height_factor, -1, 1)
+        self.width_factor = require_interval("width_factor", width_factor, -1, 1)
+
+    def _source(self, images: Tensor, y: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+        height, width = image.extent(images)
+        down, right = self._amounts(images, self.height_factor), self._amounts(images, self.width_factor)
+        return y - down * height, x - right * width

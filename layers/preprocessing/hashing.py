@@ -1,0 +1,134 @@
+"""Layers that put categories in bins without a vocabulary. The bins are the same as TensorFlow's."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import Spec, Tensor, defaults, ops
+from toolkit.engine.ops.host import HostFunction
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Array
+from toolkit.layers.arguments import is_integer, refuse_unsupported, require_choice, require_integer
+from toolkit.layers.layer import Layer
+from toolkit.layers.preprocessing.categories import VECTOR_MODES, encode
+from toolkit.layers.preprocessing.fingerprints import farmhash, join_fingerprints, siphash
+
+Salt = int | Sequence[int] | None
+
+
+def each_to_integer(label: str, function: Callable[..., int], *tensors: Tensor) -> Tensor:
+    """An int64 for each element of equally shaped tensors, from a Python function of `bytes` or `int` values."""
+
+    def run(*arrays: Array) -> Array:
+        columns = [array.ravel().tolist() for array in arrays]
+        return np.fromiter(map(function, *columns), np.int64, arrays[0].size).reshape(arrays[0].shape)
+
+    return HostFunction(label, run, lambda *specs: Spec(specs[0].shape, "int64"))(*tensors)[0]
+
+
+def as_integers(x: Tensor, layer: Layer) -> Tensor:
+    """Categories as int64. Floats will do if they are whole, since an `Input` is float32 unless told otherwise."""
+
+    def explain(values: Array) -> Exception:
+        wrong = values[~(np.isfinite(values) & (values == np.floor(values)))].flat[0]
+        return ValueError(f"Layer {name!r} takes whole numbers, but received {wrong}. For ranges, use Discretization.")
+
+    name = layer.name
+    if x.dtype == "string":
+        raise TypeError(f"Layer {name!r} takes integers, but received strings. Use StringLookup for those.")
+    if x.dtype.is_floating:
+        ops.check(ops.is_finite(x) & (ops.floor(x) == x), explain, x)
+    return ops.cast(x, "int64")
+
+
+def require_salt(salt: Any) -> list[int] | None:
+    pair = [salt] * 2 if is_integer(salt) else salt
+    if pair is not None and not (isinstance(pair, (list, tuple)) and len(pair) == 2 and all(map(is_integer, pair))):
+        raise ValueError(f"`salt` must be None, an integer or a pair of integers, but is {salt!r}.")
+    return None if pair is None else list(map(int, pair))
+
+
+def bin_of(value: bytes | int, bins: int, salt: Sequence[int] | None) -> int:
+    text = value if isinstance(value, bytes) else b"%d" % value
+    return (farmhash(text) if salt is None else siphash(text, (salt[0], salt[1]))) % bins
+
+
+class _Binning(Layer):
+    def __init__(self, num_bins: int, output_mode: str, sparse: bool, **kwargs: Any) -> None:
+        dtype = kwargs.pop("dtype", None) or ("int64" if output_mode == "int" else defaults.floatx())
+        super().__init__(dtype=dtype, **{"autocast": False} | kwargs)
+        refuse_unsupported(self, sparse=sparse)
+        self.num_bins = require_integer("num_bins", num_bins)
+        self.output_mode = output_mode
+        self.sparse = sparse
+
+    def _categories(self, x: Tensor) -> Tensor:
+        return x if x.dtype == "string" else as_integers(x, self)
+
+    def _encoded(self, bins: Tensor) -> Tensor:
+        if self.output_mode == "int":
+            return ops.cast(bins, self.compute_dtype if self.compute_dtype.is_integer else "int64")
+        return encode(bins, self.output_mode, self.num_bins, self.compute_dtype)
+
+
+@builtin("keras.layers")
+class Hashing(_Binning):
+    """Hashes strings or integers into bins, with FarmHash, or SipHash if there is a `salt`. `mask_value` gets bin 0.
+
+    >>> Hashing(3)(["A", "B", "C"]).numpy()
+    array([1, 0, 1])
+    """
+
+    def __init__(
+        self,
+        num_bins: int,
+        mask_value: str | int | None = None,
+        salt: Salt = None,
+        output_mode: str = "int",
+        sparse: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(num_bins, require_choice("output_mode", output_mode, "int", *VECTOR_MODES), sparse, **kwargs)
+        self.mask_value = mask_value
+        self.salt = require_salt(salt)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        values, reserved = self._categories(inputs), int(self.mask_value is not None and self.num_bins > 1)
+        bins = each_to_integer("hash", functools.partial(bin_of, bins=self.num_bins - reserved, salt=self.salt), values)
+        return self._encoded(ops.where(ops.equal(values, self.mask_value), 0, bins + 1) if reserved else bins)
+
+
+@builtin("keras.layers")
+class HashedCrossing(_Binning):
+    """Hashes each combination of several features, which have one value per sample, into bins."""
+
+    def __init__(
+        self,
+        num_bins: int,
+        output_mode: str = "int",
+        sparse: bool = False,
+        name: str | None = None,
+        dtype: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        mode = require_choice("output_mode", output_mode, "int", "one_hot")
+        super().__init__(num_bins, mode, sparse, name=name, dtype=dtype, **kwargs)
+
+    def call(self, inputs: Sequence[Tensor]) -> Tensor:
+        features = [self._categories(ops.convert(x)) for x in inputs] if isinstance(inputs, (list, tuple)) else []
+        shapes, bins = [x.shape for x in features], self.num_bins
+        if len(features) < 2 or not all(s.is_compatible_with(shapes[0]) and s[1:] in ((), (1,)) for s in shapes):
+            raise ValueError(
+                f"Layer {self.name!r} takes a list of two or more features, all of shape (batch,) or all of shape "
+                f"(batch, 1), but received {shapes or 'one tensor'}."
+            )
+
+        def cross(*values: Any) -> int:
+            prints = (farmhash(value) if isinstance(value, bytes) else value % 2**64 for value in values)
+            return functools.reduce(join_fingerprints, prints, 0xDECAFCAFFE) % bins
+
+        return self._encoded(each_to_integer("cross", cross, *features))

@@ -1,0 +1,175 @@
+"""Vocabularies of strings and of integers."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import Tensor, ops
+from toolkit.engine.ops.sorting import searchsorted
+from toolkit.engine.serialization import builtin
+from toolkit.layers.arguments import require_choice
+from toolkit.layers.preprocessing.hashing import Salt, as_integers, bin_of, each_to_integer
+from toolkit.layers.preprocessing.index_lookup import IndexLookup
+
+
+@builtin("keras.layers")
+class StringLookup(IndexLookup):
+    """Maps strings to indices or vectors, or, with `invert`, indices to strings.
+
+    >>> StringLookup(vocabulary=["red", "green"])(["green", "teal"]).numpy()
+    array([2, 0])
+    """
+
+    def __init__(
+        self,
+        max_tokens: int | None = None,
+        num_oov_indices: int = 1,
+        mask_token: str | None = None,
+        oov_token: str = "[UNK]",
+        vocabulary: Any = None,
+        idf_weights: Any = None,
+        invert: bool = False,
+        output_mode: str = "int",
+        pad_to_max_tokens: bool = False,
+        sparse: bool = False,
+        encoding: str = "utf-8",
+        name: str | None = None,
+        salt: Salt = None,
+        **kwargs: Any,
+    ) -> None:
+        kwargs.pop("oov_method", None)  # Keras stores it here too, though strings are always hashed.
+        self.encoding = encoding or "utf-8"
+        super().__init__(
+            max_tokens=max_tokens,
+            num_oov_indices=num_oov_indices,
+            mask_token=mask_token,
+            oov_token=oov_token,
+            vocabulary=vocabulary,
+            idf_weights=idf_weights,
+            invert=invert,
+            output_mode=output_mode,
+            sparse=sparse,
+            pad_to_max_tokens=pad_to_max_tokens,
+            salt=salt,
+            name=name,
+            **kwargs,
+        )
+
+    def _as_token(self, value: Any) -> bytes:
+        if isinstance(value, str):
+            return value.encode(errors="surrogateescape")
+        if not isinstance(value, bytes):
+            raise TypeError(f"Layer {self.name!r} takes strings, but received {value!r}. Use IntegerLookup for ids.")
+        return bytes(value)
+
+    def _shown(self, token: bytes) -> str:
+        try:  # Python strings reach tensors as UTF-8, so `encoding` concerns only what arrived as other bytes.
+            return token.decode()
+        except UnicodeDecodeError:
+            return token.decode(self.encoding, "surrogateescape")
+
+    def _stored(self, token: bytes) -> str:
+        return token.decode(errors="surrogateescape")
+
+    def _find(self, inputs: Tensor) -> Tensor:
+        if inputs.dtype != "string":
+            raise TypeError(
+                f"Layer {self.name!r} takes strings, but received {inputs.dtype}. "
+                "Declare the input with `dtype='string'`, or use IntegerLookup."
+            )
+        known, first, bins = self._indices, self._first_unknown, self.num_oov_indices
+        mask, masked = self.mask_token is not None and self._as_token(self.mask_token), self._masked_index
+
+        def index(token: bytes) -> int:
+            if (found := known.get(token)) is not None:
+                return found
+            if token == mask:
+                return masked
+            if not bins:
+                raise self._unknown_token(token)
+            return first + (bin_of(token, bins, self.salt) if bins > 1 else 0)
+
+        return each_to_integer("string_lookup", index, inputs)
+
+
+@builtin("keras.layers")
+class IntegerLookup(IndexLookup):
+    """Maps integer ids to indices or vectors, or, with `invert`, indices to ids. It compiles, as a binary search.
+
+    >>> IntegerLookup(vocabulary=[70, 12])([12, 5]).numpy()
+    array([2, 0])
+    """
+
+    def __init__(
+        self,
+        max_tokens: int | None = None,
+        num_oov_indices: int = 1,
+        mask_token: int | None = None,
+        oov_token: int = -1,
+        vocabulary: Any = None,
+        vocabulary_dtype: str = "int64",
+        idf_weights: Any = None,
+        invert: bool = False,
+        output_mode: str = "int",
+        sparse: bool = False,
+        pad_to_max_tokens: bool = False,
+        oov_method: str = "floormod",
+        salt: Salt = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.vocabulary_dtype = require_choice("vocabulary_dtype", vocabulary_dtype, "int64")
+        self.oov_method = require_choice("oov_method", oov_method, "floormod", "farmhash")
+        if salt is not None and oov_method != "farmhash":
+            raise ValueError("`salt` applies only with `oov_method='farmhash'`.")
+        super().__init__(
+            max_tokens=max_tokens,
+            num_oov_indices=num_oov_indices,
+            mask_token=mask_token,
+            oov_token=oov_token,
+            vocabulary=vocabulary,
+            idf_weights=idf_weights,
+            invert=invert,
+            output_mode=output_mode,
+            sparse=sparse,
+            pad_to_max_tokens=pad_to_max_tokens,
+            salt=salt,
+            name=name,
+            **kwargs,
+        )
+
+    def _as_token(self, value: Any) -> int:
+        try:
+            if (isinstance(value, str) or int(value) == value) and -(2**63) <= int(value) < 2**63:
+                return int(value)
+        except (TypeError, ValueError, OverflowError):
+            pass
+        raise ValueError(f"Layer {self.name!r} takes 64-bit integers as tokens, but received {value!r:.100}.")
+
+    def _install(self, tokens: list[Any], idf: Any) -> None:
+        super()._install(tokens, idf)
+        self._sorted = np.array(sorted(self._indices.items()), np.int64).reshape(-1, 2).T.copy()
+
+    def _find(self, inputs: Tensor) -> Tensor:
+        ids, bins = as_integers(inputs, self), self.num_oov_indices
+        if bins > 1 and self.oov_method == "farmhash":
+            indices = each_to_integer("hash", functools.partial(bin_of, bins=bins, salt=self.salt), ids)
+        else:
+            indices = ids % bins if bins > 1 else ops.zeros_like(ids)
+        indices, known = indices + self._first_unknown, ops.zeros_like(ids, "bool")
+        if self._tokens:
+            keys, values = map(ops.from_array, self._sorted)
+            places = ops.minimum(searchsorted(keys, ids), len(self._tokens) - 1)
+            known = ops.gather(keys, places, checked=False) == ids
+            indices = ops.where(known, ops.gather(values, places, checked=False), indices)
+        if self.mask_token is not None:
+            indices, known = (
+                ops.where(ids == self.mask_token, self._masked_index, indices),
+                known | (ids == self.mask_token),
+            )
+        if not bins:
+            ops.check(known, lambda ids, known: self._unknown_token(int(ids[~known].flat[0])), ids, known)
+        return indices

@@ -1,0 +1,111 @@
+"""Augmentations that cover or blend parts of images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from toolkit.engine import Tensor, ops, random
+from toolkit.engine.ops import image, sampling
+from toolkit.engine.ops.sizes import larger
+from toolkit.engine.serialization import builtin
+from toolkit.layers.arguments import require_number
+from toolkit.layers.preprocessing.images import (
+    Factor,
+    RandomImageLayer,
+    require_interval,
+    require_value_range,
+)
+
+
+class _Boxes(RandomImageLayer):
+    def _box(self, images: Tensor, area: Tensor) -> Tensor:
+        """Marks, at a random place in each image, a box of its proportions with this share of its area."""
+        inside = []
+        for positions, size in zip(image.pixel_grid(images, images.dtype), image.extent(images)):
+            length = ops.rint(ops.sqrt(area) * size)
+            start = ops.floor(self._uniform(images) * (size - length + 1))
+            inside.append((positions[..., None] >= start) & (positions[..., None] < start + length))
+        return inside[0] & inside[1]
+
+
+@builtin("keras.layers")
+class RandomErasing(_Boxes):
+    """Covers a box, whose share of the area lies in `scale`, with noise or `fill_value`. `factor` is how likely."""
+
+    def __init__(
+        self,
+        factor: Factor = 1.0,
+        scale: Factor = (0.02, 0.33),
+        fill_value: Factor | None = None,
+        value_range: Sequence[float] = (0, 255),
+        seed: int | None = None,
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(seed, data_format, **kwargs)
+        self.factor = require_interval("factor", factor, 0, 1, start=0)
+        self.scale = require_interval("scale", scale, 0, 1, start=0)
+        self.fill_value = fill_value
+        self.value_range = require_value_range(value_range)
+
+    def _images(self, images: Tensor, drawn: Any) -> Tensor:
+        covered = self._box(images, self._uniform(images, self.scale)) & self._chosen(images, self.factor)
+        if self.fill_value is not None:
+            return ops.where(covered, ops.convert(self.fill_value, images.dtype), images)
+        return ops.where(
+            covered, sampling.uniform(ops.dims(images), *self.value_range, images.dtype, self.generator), images
+        )
+
+
+class _Mixing(_Boxes):
+    """Its draws are each image's partner, and the partner's share of each pixel."""
+
+    def _partners(self, images: Tensor) -> Tensor:
+        # Turning the batch by a random amount pairs each image with another, and needs no sort.
+        count = ops.dims(images)[0]
+        return (ops.iota(count) + random.integers((), 1, larger(count, 2), self.generator)) % count
+
+    def _images(self, images: Tensor, drawn: Any) -> Tensor:
+        partners, share = drawn
+        return images * (1 - share) + ops.gather(images, partners, checked=False) * share
+
+    def _masks(self, masks: Tensor, drawn: Any) -> Tensor:
+        partners, share = drawn
+        return ops.where(share > 0.5, ops.gather(masks, partners, checked=False), masks)
+
+    def _labels(self, labels: Tensor, drawn: Any) -> Tensor:
+        if labels.ndim < 2 and not labels.dtype.is_floating:
+            raise ValueError(f"Layer {self.name!r} blends labels, so they must be one-hot, not integers.")
+        partners, share = drawn
+        share = ops.expand_dims(ops.reduce_mean(share, (1, 2, 3)), range(1, labels.ndim))
+        return labels * (1 - share) + ops.gather(labels, partners, checked=False) * share
+
+
+@builtin("keras.layers")
+class MixUp(_Mixing):
+    """Blends each image and its label with another of the batch, by a share drawn from Beta(alpha, alpha)."""
+
+    def __init__(
+        self, alpha: float = 0.2, data_format: str | None = None, seed: int | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(seed, data_format, **kwargs)
+        self.alpha = require_number("alpha", alpha, 1e-6)
+
+    def _draw(self, images: Tensor) -> Any:
+        share = sampling.beta((ops.dims(images)[0], 1, 1, 1), self.alpha, self.alpha, self.generator)
+        return self._partners(images), ops.cast(share, images.dtype)
+
+
+@builtin("keras.layers")
+class CutMix(_Mixing):
+    """Pastes in a box from another image of the batch, and blends the labels by area. `factor` bounds that area."""
+
+    def __init__(
+        self, factor: Factor = 1.0, seed: int | None = None, data_format: str | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(seed, data_format, **kwargs)
+        self.factor = require_interval("factor", factor, 0, 1, start=0)
+
+    def _draw(self, images: Tensor) -> Any:
+        return self._partners(images), ops.cast(self._box(images, self._uniform(images, self.factor)), images.dtype)

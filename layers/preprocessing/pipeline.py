@@ -1,0 +1,28 @@
+"""A chain of preprocessing layers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from toolkit.engine.serialization import builtin
+from toolkit.layers.layer import Layer
+
+
+@builtin("keras.layers")
+class Pipeline(Layer):
+    """Applies layers in turn. Unlike a Sequential model it has no fixed input, and augments unless told not to."""
+
+    _warns_of_lost_mask = False
+
+    def __init__(self, layers: Sequence[Layer], name: str | None = None) -> None:
+        super().__init__(name=name, autocast=False)
+        self.layers = list(layers)
+
+    def call(self, inputs: Any, training: bool | None = True) -> Any:
+        for layer in self.layers:
+            inputs = layer(inputs)
+        return inputs
+
+    def _base_config(self) -> dict[str, Any]:
+        return {"name": self.name}

@@ -1,0 +1,144 @@
+"""Layers that shift and scale their inputs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import Tensor, defaults, ops
+from toolkit.engine.serialization import builtin
+from toolkit.engine.shapes import normalize_axes
+from toolkit.engine.tensor import TensorLike
+from toolkit.layers.arguments import Shape
+from toolkit.layers.layer import Layer
+from toolkit.layers.preprocessing.adapting import batches, finite_numbers
+
+
+@builtin("keras.layers")
+class Rescaling(Layer):
+    """Computes `inputs * scale + offset`, in floating point. Either may have a value per channel.
+
+    >>> Rescaling(0.5, offset=-1)([0, 4]).numpy()
+    array([-1.,  1.], dtype=float32)
+    """
+
+    supports_masking = True
+
+    def __init__(self, scale: TensorLike, offset: TensorLike = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.scale = scale
+        self.offset = offset
+
+    def call(self, inputs: Tensor) -> Tensor:
+        x, scale, offset = (ops.convert(value, self.compute_dtype) for value in (inputs, self.scale, self.offset))
+        if x.ndim >= 3 and defaults.image_data_format() == "channels_first":
+            scale, offset = (value[:, None, None] if value.ndim == 1 else value for value in (scale, offset))
+        return x * scale + offset
+
+
+@builtin("keras.layers")
+class Normalization(Layer):
+    """Brings each index of `axis` to mean 0 and variance 1, by statistics that are given or come from `adapt`.
+
+    >>> layer = Normalization(axis=None)
+    >>> layer.adapt([1.0, 3.0])
+    >>> layer([2.0, 4.0]).numpy()
+    array([0., 2.], dtype=float32)
+    """
+
+    supports_masking = True
+
+    def __init__(
+        self,
+        axis: int | Sequence[int] | None = -1,
+        mean: TensorLike = None,
+        variance: TensorLike = None,
+        invert: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if (mean is None) != (variance is None):
+            raise ValueError("Give both `mean` and `variance`, or neither and call `adapt`.")
+        if variance is not None and (np.asarray(variance) < 0).any():
+            raise ValueError(f"`variance` cannot be negative, but is {variance}.")
+        self.axis = () if axis is None else tuple(np.ravel(axis).astype(int).tolist())
+        self.invert = invert
+        self.input_mean, self.input_variance = (None if x is None else np.asarray(x).tolist() for x in (mean, variance))
+
+    def build(self, input_shape: Shape) -> None:
+        kept = normalize_axes(self.axis, len(input_shape))
+        self._kept_shape = tuple(input_shape[axis] for axis in kept)
+        if None in self._kept_shape:
+            raise ValueError(
+                f"Layer {self.name!r} keeps statistics along axis {self.axis}, whose size must be known, but the "
+                f"input has shape {tuple(input_shape)}. For one mean over all values, pass `axis=None`."
+            )
+        self._shape = tuple(size if axis in kept else 1 for axis, size in enumerate(input_shape))
+        if self.input_mean is None:
+            self.adapt_mean = self.add_weight(self._kept_shape, "zeros", trainable=False, name="mean")
+            self.adapt_variance = self.add_weight(self._kept_shape, "ones", trainable=False, name="variance")
+            self.count = self.add_weight((), "zeros", "int64", trainable=False, name="count")  # Files expect it.
+
+    def _statistic(self, given: Any, weight: str) -> Tensor:
+        values = ops.convert(getattr(self, weight) if given is None else given, self.compute_dtype)
+        whole = values.shape.num_elements() == math.prod(self._shape)
+        return ops.reshape(values if whole else ops.broadcast_to(values, self._kept_shape), self._shape)
+
+    @property
+    def mean(self) -> Tensor:
+        return self._statistic(self.input_mean, "adapt_mean")
+
+    @property
+    def variance(self) -> Tensor:
+        return self._statistic(self.input_variance, "adapt_variance")
+
+    def _kept_axes(self, shape: Shape) -> tuple[int, ...]:
+        kept = normalize_axes(self.axis, len(shape))
+        if any(shape[axis] not in (None, size) for axis, size in zip(kept, self._kept_shape)):
+            raise ValueError(
+                f"Layer {self.name!r} has statistics of shape {self._kept_shape} for axis {self.axis}, but received "
+                f"shape {tuple(shape)}. For a single feature, give the data the shape (rows, 1), or pass `axis=None`."
+            )
+        return kept
+
+    def adapt(self, data: Any) -> None:
+        """Sets the mean and variance to those of an array, a dataset or any other iterable of batches."""
+        if self.input_mean is not None:
+            raise ValueError(f"Layer {self.name!r} was given a `mean` and a `variance`, so it cannot adapt.")
+        count, mean, spread = 0, np.zeros(()), np.zeros(())
+        for batch in batches(data):
+            if not self.built:  # A vector comes in pieces, but its only axis may be the one that is kept.
+                self.build(getattr(data, "shape", None) or batch.shape)
+            values, kept = finite_numbers(batch, self.name), self._kept_axes(batch.shape)
+            if values.size:
+                others = tuple(axis for axis in range(values.ndim) if axis not in kept)
+                added, shift = values.size // math.prod(self._kept_shape), values.mean(others) - mean
+                count += added
+                mean = mean + shift * (added / count)
+                spread = spread + added * (values.var(others) + shift * shift * (1 - added / count))
+        self.adapt_mean.assign(mean)
+        self.adapt_variance.assign(spread / count)
+
+    def finalize_state(self) -> None:
+        """Keras needs this after the weights change. Here they take effect at once."""
+
+    def call(self, inputs: Tensor) -> Tensor:
+        x = ops.convert(inputs, self.compute_dtype)
+        kept = self._kept_axes(x.shape)
+        sizes = dict(zip(kept, self._kept_shape))
+        shape = [sizes.get(axis, 1) for axis in range(x.ndim)]
+        shape = [1] * (len(self._shape) - x.ndim) + shape  # As in Keras, a lone sample comes out as a batch.
+        mean = ops.reshape(self.mean, shape)
+        deviation = ops.maximum(ops.sqrt(ops.reshape(self.variance, shape)), defaults.epsilon())
+        return x * deviation + mean if self.invert else (x - mean) / deviation
+
+    def get_config(self) -> dict[str, Any]:
+        stated = {"axis": self.axis, "invert": self.invert, "mean": self.input_mean, "variance": self.input_variance}
+        return self._base_config() | stated
+
+    def build_from_config(self, config: Mapping[str, Any]) -> None:
+        if config.get("input_shape") is not None:
+            self.build(tuple(config["input_shape"]))

@@ -1,0 +1,131 @@
+"""Layers that give images a fixed height and width."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from toolkit.engine import Tensor, cond, ops, random
+from toolkit.engine.ops import image
+from toolkit.engine.ops.sizes import larger
+from toolkit.engine.serialization import builtin
+from toolkit.layers.arguments import require_choice, require_integer
+from toolkit.layers.preprocessing.images import (
+    FixedImageLayer,
+    RandomImageLayer,
+)
+
+
+@builtin("keras.layers")
+class Resizing(FixedImageLayer):
+    """Resamples images, after cropping or padding them to the new proportions if asked to. Integers stay integers."""
+
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        interpolation: str = "bilinear",
+        crop_to_aspect_ratio: bool = False,
+        pad_to_aspect_ratio: bool = False,
+        fill_mode: str = "constant",
+        fill_value: float = 0.0,
+        antialias: bool = False,
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(data_format, **kwargs)
+        if crop_to_aspect_ratio and pad_to_aspect_ratio:
+            raise ValueError("Only one of `crop_to_aspect_ratio` and `pad_to_aspect_ratio` can be set.")
+        self.height = require_integer("height", height)
+        self.width = require_integer("width", width)
+        self.interpolation = require_choice("interpolation", interpolation, *image.METHODS)
+        self.crop_to_aspect_ratio = crop_to_aspect_ratio
+        self.pad_to_aspect_ratio = pad_to_aspect_ratio
+        self.fill_mode = require_choice("fill_mode", fill_mode, "constant")
+        self.fill_value = fill_value
+        self.antialias = antialias
+
+    def call(self, data: Any, training: bool | None = True) -> Any:
+        resized = super().call(data)
+        if isinstance(data, Tensor) and data.dtype.is_integer:
+            return ops.cast(ops.rint(resized), data.dtype)
+        return resized
+
+    def _resized(self, images: Tensor, interpolation: str) -> Tensor:
+        size = self.height, self.width
+        if self.crop_to_aspect_ratio:
+            images = image.crop_to_aspect_ratio(images, size)
+        elif self.pad_to_aspect_ratio:
+            images = image.pad_to_aspect_ratio(images, size, self.fill_value)
+        return image.resize(images, size, interpolation, self.antialias)
+
+    def _images(self, images: Tensor, drawn: Any) -> Tensor:
+        return self._resized(images, self.interpolation)
+
+    def _masks(self, masks: Tensor, drawn: Any) -> Tensor:
+        return self._resized(masks, "nearest")
+
+
+def _crop(images: Tensor, size: tuple[int, int], corner: Sequence[Any] | None, interpolation: str) -> Tensor:
+    """A box at `corner`, or in the middle. Images that are too small are enlarged instead."""
+    height, width = image.extent(images)
+    top, left = ((height - size[0]) // 2, (width - size[1]) // 2) if corner is None else corner
+    shape = (ops.dims(images)[0], *size, ops.dims(images)[-1])
+
+    def cropped() -> Tensor:
+        return ops.reshape(image.crop(images, top, left, *size), shape)
+
+    def enlarged() -> Tensor:
+        return ops.reshape(image.resize(image.crop_to_aspect_ratio(images, size), size, interpolation), shape)
+
+    fits = (height >= size[0]) & (width >= size[1])
+    if isinstance(fits, bool):
+        return cropped() if fits else enlarged()
+    return ops.convert(cond(fits, cropped, enlarged))
+
+
+@builtin("keras.layers")
+class CenterCrop(FixedImageLayer):
+    """Keeps the middle of images. One that is too small is cropped to the same proportions and enlarged."""
+
+    def __init__(self, height: int, width: int, data_format: str | None = None, **kwargs: Any) -> None:
+        super().__init__(data_format, **kwargs)
+        self.height = require_integer("height", height)
+        self.width = require_integer("width", width)
+
+    def _images(self, images: Tensor, drawn: Any) -> Tensor:
+        return _crop(images, (self.height, self.width), None, "bilinear")
+
+    def _masks(self, masks: Tensor, drawn: Any) -> Tensor:
+        return _crop(masks, (self.height, self.width), None, "nearest")
+
+
+@builtin("keras.layers")
+class RandomCrop(RandomImageLayer):
+    """Keeps a random box, the same one throughout a batch. Outside training it is `CenterCrop`."""
+
+    def __init__(
+        self,
+        height: int,
+        width: int,
+        seed: int | None = None,
+        data_format: str | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(seed, data_format, name=name, **kwargs)
+        self.height = require_integer("height", height)
+        self.width = require_integer("width", width)
+
+    def _draw(self, images: Tensor) -> Any:
+        spare = (larger(own - kept, 0) for own, kept in zip(image.extent(images), (self.height, self.width)))
+        return [ops.cast(random.integers((), 0, room + 1, self.generator), "int32") for room in spare]
+
+    def _images(self, images: Tensor, drawn: Any) -> Tensor:
+        return _crop(images, (self.height, self.width), drawn, "bilinear")
+
+    def _masks(self, masks: Tensor, drawn: Any) -> Tensor:
+        return _crop(masks, (self.height, self.width), drawn, "nearest")
+
+    def _untrained(self, images: Tensor, interpolation: str = "bilinear") -> Tensor:
+        return _crop(images, (self.height, self.width), None, interpolation)

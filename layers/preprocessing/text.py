@@ -1,0 +1,199 @@
+"""From raw text to token indices or bags of words."""
+
+from __future__ import annotations
+
+import functools
+import string
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from toolkit.engine import Spec, Tensor, context, ops
+from toolkit.engine.ops.host import HostFunction
+from toolkit.engine.serialization import builtin
+from toolkit.engine.tensor import Array
+from toolkit.layers.arguments import is_integer, refuse_unsupported, require_choice, require_integer, require_integers
+from toolkit.layers.layer import Layer
+from toolkit.layers.preprocessing.adapting import batches
+from toolkit.layers.preprocessing.index_lookup import without_vocabulary_path
+from toolkit.layers.preprocessing.lookups import StringLookup
+
+_PUNCTUATION = string.punctuation.encode()
+_STANDARDS: dict[str, Callable[[bytes], bytes]] = {
+    "lower_and_strip_punctuation": lambda text: text.lower().translate(None, _PUNCTUATION),
+    "lower": bytes.lower,
+    "strip_punctuation": lambda text: text.translate(None, _PUNCTUATION),
+}
+
+
+def _characters(text: bytes) -> list[bytes]:
+    return [character.encode() for character in text.decode(errors="replace")]
+
+
+def _standardized(rule: str, texts: Array) -> Array:
+    return np.array(list(map(_STANDARDS[rule], texts.ravel().tolist())), object).reshape(texts.shape)
+
+
+def _token_table(split: str | None, ngrams: Sequence[int], width: int | None, texts: Array) -> Array:
+    """A row of tokens for each text, or for each row of tokens if there is no `split`, padded with empty ones."""
+    if split is None:
+        leading = texts.shape[:-1]
+        rows = [list(filter(None, texts[index])) for index in np.ndindex(leading)]
+    else:
+        leading, rows = texts.shape, list(map(bytes.split if split == "whitespace" else _characters, texts.flat))
+    if tuple(ngrams) != (1,):
+        rows = [[b" ".join(row[i : i + n]) for n in ngrams for i in range(len(row) - n + 1)] for row in rows]
+    return _padded(rows, leading, width)
+
+
+def _split_each(split: Callable[[Tensor], Any], texts: Array) -> Array:
+    """A user's `split` gets one text at a time, because the pieces of several would make a ragged tensor."""
+    with context.init_scope():
+        rows = [ops.convert(split(ops.convert([text]))).peek().ravel().tolist() for text in texts.flat]
+    return _padded(rows, texts.shape, None)
+
+
+def _padded(rows: Sequence[list[bytes]], leading: Sequence[int], width: int | None) -> Array:
+    width = max(map(len, rows), default=0) if width is None else width
+    table = np.full((len(rows), width), b"", object)
+    for line, row in zip(table, rows):
+        line[: len(row)] = np.array(row[:width], object)
+    return table.reshape(*leading, width)
+
+
+@builtin("keras.layers")
+class TextVectorization(Layer):
+    """Standardizes text, splits it, forms n-grams and looks them up. Index 0 is padding and 1 is an unknown token.
+
+    As in Keras, the built-in rules know only ASCII's letters, punctuation and white space.
+
+    >>> layer = TextVectorization(output_sequence_length=4)
+    >>> layer.adapt(["the cat", "The dog."])
+    >>> layer(["The wet cat!"]).numpy()
+    array([[2, 1, 4, 0]])
+    """
+
+    def __init__(
+        self,
+        max_tokens: int | None = None,
+        standardize: str | Callable[[Tensor], Tensor] | None = "lower_and_strip_punctuation",
+        split: str | Callable[[Tensor], Any] | None = "whitespace",
+        ngrams: int | Sequence[int] | None = None,
+        output_mode: str = "int",
+        output_sequence_length: int | None = None,
+        pad_to_max_tokens: bool = False,
+        vocabulary: Any = None,
+        idf_weights: Any = None,
+        sparse: bool = False,
+        ragged: bool = False,
+        encoding: str = "utf-8",
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        size = kwargs.pop("vocabulary_size", None)
+        super().__init__(name=name, **kwargs)
+        refuse_unsupported(self, sparse=sparse, ragged=ragged)
+        if output_sequence_length is not None:
+            require_integer("output_sequence_length", output_sequence_length)
+            if output_mode != "int":
+                raise ValueError(f"`output_sequence_length` needs `output_mode='int'`, not {output_mode!r}.")
+        self.standardize = (
+            standardize if callable(standardize) else require_choice("standardize", standardize, *_STANDARDS, None)
+        )
+        self.split = split if callable(split) else require_choice("split", split, "whitespace", "character", None)
+        if ngrams is not None:
+            require_integers("ngrams", ngrams, int(np.size(ngrams)))
+        self.ngrams = ngrams
+        self.output_sequence_length = output_sequence_length
+        self.sparse = sparse
+        self.ragged = ragged
+        # Saved files name this attribute.
+        self._lookup_layer = StringLookup(
+            max_tokens,
+            mask_token="",
+            vocabulary=vocabulary,
+            idf_weights=idf_weights,
+            output_mode=output_mode,
+            pad_to_max_tokens=pad_to_max_tokens,
+            encoding=encoding,
+            vocabulary_size=size,
+        )
+
+    @property
+    def input_dtype(self) -> Any:
+        return "string"
+
+    def _tokenize(self, texts: Tensor, width: int | None) -> Tensor:
+        if texts.dtype != "string":
+            raise TypeError(
+                f"Layer {self.name!r} takes text, but received {texts.dtype}. Declare the input with `dtype='string'`."
+            )
+        if callable(self.standardize):
+            texts = ops.convert(self.standardize(texts))
+        elif self.standardize:
+            rule = functools.partial(_standardized, self.standardize)
+            (texts,) = HostFunction("standardize", rule, lambda spec: spec)(texts)
+        if self.split is not None and texts.ndim > 1:
+            if texts.shape[-1] != 1:
+                raise ValueError(
+                    f"Layer {self.name!r} splits one text per sample, but received shape {texts.shape}. "
+                    "Give it the shape (batch,) or (batch, 1), or pass `split=None` if these are tokens."
+                )
+            texts = ops.squeeze(texts, -1)
+        split = None if callable(self.split) else self.split
+        if callable(self.split):
+            pieces = functools.partial(_split_each, self.split)
+            (texts,) = HostFunction("split", pieces, lambda spec: Spec((*spec.shape, None), "string"))(texts)
+        if split is None and self.ngrams is None:
+            return texts if width is None or not texts.ndim else _fitted(texts, width)
+        ngrams: Any = (
+            range(1, (self.ngrams or 1) + 1) if self.ngrams is None or is_integer(self.ngrams) else self.ngrams
+        )
+
+        def result(spec: Spec) -> Spec:
+            return Spec((*(spec.shape if split else spec.shape[:-1]), width), "string")
+
+        return HostFunction("tokenize", functools.partial(_token_table, split, ngrams, width), result)(texts)[0]
+
+    def call(self, inputs: Tensor) -> Any:
+        return self._lookup_layer(self._tokenize(inputs, self.output_sequence_length))
+
+    def adapt(self, data: Any, batch_size: int | None = None, steps: int | None = None) -> None:
+        """Makes the vocabulary from texts, with the most frequent tokens first."""
+        texts = batches(data, steps, batch_size or (32 if steps else 256))
+        self._lookup_layer._adapt_to(self._tokenize(ops.from_array(batch), None).peek() for batch in texts)
+
+    def get_vocabulary(self, include_special_tokens: bool = True) -> list[str]:
+        return self._lookup_layer.get_vocabulary(include_special_tokens)
+
+    def set_vocabulary(self, vocabulary: Any, idf_weights: Any = None) -> None:
+        self._lookup_layer.set_vocabulary(vocabulary, idf_weights)
+
+    def vocabulary_size(self) -> int:
+        return self._lookup_layer.vocabulary_size()
+
+    def get_config(self) -> dict[str, Any]:
+        inner = self._lookup_layer.get_config()
+        names = "max_tokens", "output_mode", "pad_to_max_tokens", "vocabulary", "idf_weights", "encoding"
+        return super().get_config() | {name: inner[name] for name in (*names, "vocabulary_size")}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        return super().from_config(without_vocabulary_path(config))
+
+    def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
+        self._lookup_layer.save_own_variables(store)
+
+    def load_own_variables(self, store: MutableMapping[str, Any]) -> None:
+        self._lookup_layer.load_own_variables(store)
+
+    def save_assets(self, dir_path: str) -> None:
+        self._lookup_layer.save_assets(dir_path)
+
+    def load_assets(self, dir_path: str | None) -> None:
+        self._lookup_layer.load_assets(dir_path)
+
+
+def _fitted(tokens: Tensor, width: int) -> Tensor:
+    return ops.pad(tokens, [*[(0, 0)] * (tokens.ndim - 1), (0, width)])[..., :width]
