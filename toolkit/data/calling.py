@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from toolkit.data.elements import Element, from_value, to_tensors
 from toolkit.data.plan import Cancelled, Run, Stream
 from toolkit.engine import Operand, random
@@ -22,7 +24,7 @@ def call_on(function: Callable[..., Any], element: Any) -> Any:
 
 def returned_element(result: Any) -> Element:
     """A returned list of tensors is several results, as in `tf.data`. A list of Python values is one tensor."""
-    if type(result) is list and any(isinstance(item, (Operand, dict, tuple)) for item in result):
+    if type(result) is list and any(isinstance(item, (Operand, np.ndarray, dict, tuple)) for item in result):
         result = tuple(result)
     return from_value(result)
 

@@ -321,7 +321,9 @@ class Dataset(elements.Opaque):
 
     def concatenate(self, dataset: Dataset, name: Name = None) -> Dataset:
         """This dataset's elements, and then the other's."""
-        return Dataset._joining([self, dataset], combining.Concatenate)
+        # Concatenating in a loop makes one wide stage, where a chain of them would exceed Python's recursion limit.
+        earlier = self._plan.inputs if isinstance(self._plan, combining.Concatenate) else (self._plan,)
+        return Dataset(combining.Concatenate((*earlier, plan_of(dataset))), self._options.merge(dataset._options))
 
     def enumerate(self, start: Any = 0, name: Name = None) -> Dataset:
         """Pairs of a count and an element."""

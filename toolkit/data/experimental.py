@@ -8,13 +8,13 @@ from typing import Any
 from toolkit.data import arguments
 from toolkit.data.dataset import Dataset
 from toolkit.data.formats.csv_reading import CsvDataset, make_csv_dataset
-from toolkit.data.iterator import Optional
 from toolkit.data.options import AutoShardPolicy, OptimizationOptions
 from toolkit.data.plan import AUTOTUNE
 from toolkit.data.plan import INFINITE as INFINITE_CARDINALITY
 from toolkit.data.plan import UNKNOWN as UNKNOWN_CARDINALITY
 from toolkit.data.stages.control import AssertNext
 from toolkit.data.stages.selection import AssertCardinality
+from toolkit.engine.tracing.iteration import Optional
 
 __all__ = [
     "AUTOTUNE",

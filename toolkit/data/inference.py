@@ -21,7 +21,7 @@ class NotYetKnown(ValueError):
 
 def sample(stage: Stage) -> list[Element]:
     """The first elements. This does not count as a pass."""
-    run = Run()
+    run = Run(sampling=True)
     try:
         with init_scope():
             return list(itertools.islice(stage.open(run), SAMPLED_ELEMENTS))
@@ -58,6 +58,6 @@ def result_spec(source: Stage, inputs: Sequence[Element], results: Sequence[Elem
 
 
 def traced_spec(function: Callable[..., Any], spec: Any) -> Any:
-    """The last resort, for when there is no element to call the function on."""
+    """For a function that is meant to be traced, or when there is no element to call it on."""
     results = trace(lambda element: call_on(function, element), spec).structured_outputs
     return map_leaves(lambda leaf: getattr(leaf, "spec", None), tuple(results) if type(results) is list else results)

@@ -11,10 +11,11 @@ from toolkit.data import deferred, elements
 from toolkit.data.elements import Element
 from toolkit.data.optimizer import optimize
 from toolkit.data.plan import Run, Stage, Stream, streams
-from toolkit.engine import Tensor, context, init_scope, ops
+from toolkit.engine import Tensor, context, init_scope
 from toolkit.engine.context import state
 from toolkit.engine.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
 from toolkit.engine.tracing import iteration
+from toolkit.engine.tracing.iteration import Optional
 
 if TYPE_CHECKING:
     from toolkit.data.dataset import Dataset
@@ -172,17 +173,3 @@ class Iterator(ArrayIterator):
     def initializer(self) -> Tensor:
         """Starts a new pass when it runs, with the values that the dataset's placeholders then have."""
         return deferred.initialize(self)
-
-
-class Optional:
-    """An element, or nothing."""
-
-    def __init__(self, present: bool | Tensor, value: Any) -> None:
-        self._present, self._value = present, value
-
-    def has_value(self, name: str | None = None) -> Tensor:
-        return ops.convert(self._present)
-
-    def get_value(self, name: str | None = None) -> Any:
-        ops.check(self._present, lambda: InvalidArgumentError("This Optional is empty. Test `has_value()` first."))
-        return self._value

@@ -11,12 +11,13 @@ from toolkit.data import arguments
 from toolkit.data.dataset import Dataset
 from toolkit.data.deferred import initialize
 from toolkit.data.elements import Element, to_tensors
-from toolkit.data.iterator import ArrayIterator, Optional
+from toolkit.data.iterator import ArrayIterator
 from toolkit.data.plan import Stage
 from toolkit.engine import Tensor, executing_eagerly, nest
 from toolkit.engine.devices import full_name, place
 from toolkit.engine.errors import OutOfRangeError
 from toolkit.engine.tracing import iteration
+from toolkit.engine.tracing.iteration import Optional
 
 
 class _Dealer(ArrayIterator):

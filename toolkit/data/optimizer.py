@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from toolkit.data.options import Options
-from toolkit.data.plan import Stage, rewrite
+from toolkit.data.plan import Stage, rewrite, walk
 from toolkit.data.stages.batching import Batch
 from toolkit.data.stages.control import AssertNext, Prefetch
 from toolkit.data.stages.gathering import GatheredBatch, table_under
@@ -38,7 +38,8 @@ def _check_assertions(stage: Stage, following: tuple[str, ...] = ()) -> None:
 def optimize(plan: Stage, options: Options) -> Stage:
     if options.experimental_optimization.enables("noop_elimination"):
         plan = rewrite(plan, drop_noop)
-    _check_assertions(plan)
+    if any(isinstance(stage, AssertNext) for stage in walk(plan)):
+        _check_assertions(plan)
     if options.experimental_optimization.enables("gather_batches"):
         plan = rewrite(plan, gather_batches)
     return plan

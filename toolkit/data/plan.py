@@ -61,9 +61,10 @@ class Run:
     path: tuple[int, ...] = ()  # Which round of each enclosing `repeat`, which branch of each `zip`, and so on.
     workers: Workers = field(default_factory=Workers)
     on_error: Callable[[Exception], None] | None = None  # Set upstream of `ignore_errors`.
+    sampling: bool = False  # Whether this only looks at the first elements, to learn their spec.
 
     def within(self, *steps: int) -> Run:
-        return Run(self.passes, (*self.path, *steps), self.workers, self.on_error)
+        return Run(self.passes, (*self.path, *steps), self.workers, self.on_error, self.sampling)
 
     def key(self, stream: Stream) -> tuple[int, ...]:
         return stream.seed, self.passes.get(stream, 0), *self.path

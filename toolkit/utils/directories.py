@@ -197,7 +197,10 @@ def image_dataset_from_directory(
     format: str = "tf",
     verbose: bool = True,
 ) -> Any:
-    """Batches of float32 images, from 0 to 255, and their labels. `subset="both"` gives a list of two datasets."""
+    """Batches of images, from 0 to 255, and their labels. `subset="both"` gives a list of two datasets.
+
+    The images are float32, except that "nearest" interpolation leaves them uint8.
+    """
     from toolkit.ops.image import resize
 
     one_of("format", format, ("tf",))
@@ -209,19 +212,21 @@ def image_dataset_from_directory(
     if crop_to_aspect_ratio and pad_to_aspect_ratio:
         raise ValueError("Choose either `crop_to_aspect_ratio` or `pad_to_aspect_ratio`.")
 
+    dtype = dtypes.uint8 if interpolation == "nearest" else dtypes.float32
+
     def load(path: str) -> Tensor:
         try:
-            image = ops.from_array(images.decode(Path(path).read_bytes(), channels).astype(np.float32))
+            image = ops.from_array(images.decode(Path(path).read_bytes(), channels).astype(dtype.numpy))
         except InvalidArgumentError as error:
             raise InvalidArgumentError(f"{path}: {error}") from error
         if image.shape[:2] != size:
             fitting = {"crop_to_aspect_ratio": crop_to_aspect_ratio, "pad_to_aspect_ratio": pad_to_aspect_ratio}
             image = resize(image, size, interpolation, data_format="channels_last", **fitting)
-        return ops.transpose(image, (2, 0, 1)) if first else image
+        return ops.cast(ops.transpose(image, (2, 0, 1)) if first else image, dtype)
 
     splitting = shuffle, seed, validation_split, subset
     request = _Request(Path(directory), labels, label_mode, class_names, batch_size, *splitting, follow_links, verbose)
-    return request.datasets("image", _is_image, load, Spec((channels, *size) if first else (*size, channels)))
+    return request.datasets("image", _is_image, load, Spec((channels, *size) if first else (*size, channels), dtype))
 
 
 def text_dataset_from_directory(

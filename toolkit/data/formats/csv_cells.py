@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+import sys
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,19 +24,24 @@ def _number_pattern(decimal: str) -> re.Pattern[str]:
     groupers = _GROUPERS + ("," if decimal == "." else ".")
     digits = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?P<grouper>[{groupers}])[0-9]{{3}}(?:(?P=grouper)[0-9]{{3}})*)"
     mantissa = rf"(?:{digits}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
-    return re.compile(rf"[-+\u2212]?(?:{mantissa}(?:e[-+]?[0-9]+)?|inf|infinity|nan)", re.IGNORECASE)
+    return re.compile(rf"[-+]?(?:{mantissa}(?:e[-+]?[0-9]+)?|inf|infinity|nan)", re.IGNORECASE)
 
 
 _NUMBERS = {decimal: _number_pattern(decimal) for decimal in ".,"}
 _LONGEST_NUMBER = 400
+_ACCOUNTING_NEGATIVE = re.compile(r"\(([0-9].*)\)|([0-9].*)-")
+# The minus sign, and the full-width forms of East Asian keyboards.
+_TO_ASCII = {0x2212: "-"} | {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
 
 
 def number(cell: str, decimal: str) -> int | float | None:
     """The number in a cell, if there is one, given the decimal mark. Thousands may be grouped."""
-    cell = cell.strip()
+    cell = cell.strip() if cell.isascii() else cell.translate(_TO_ASCII).strip()
+    if cell.endswith((")", "-")) and (negative := _ACCOUNTING_NEGATIVE.fullmatch(cell)):
+        cell = "-" + (negative[1] or negative[2])
     if len(cell) > _LONGEST_NUMBER or not (match := _NUMBERS[decimal].fullmatch(cell)):
         return None
-    plain = cell.replace(match["grouper"] or "_", "").replace(",", ".").replace("\u2212", "-")
+    plain = cell.replace(match["grouper"] or "_", "").replace(",", ".")
     return int(plain) if plain.lstrip("+-").isdigit() else float(plain)
 
 
@@ -67,17 +75,19 @@ class Column:
             raise ValueError(f"the column {self.name} is empty, and has no default")
         return self.default
 
+    @cached_property
+    def _limits(self) -> tuple[float, float]:
+        return (self.dtype.min, self.dtype.max) if self.dtype.is_integer else (-sys.float_info.max, sys.float_info.max)
+
     def _number(self, cell: str) -> Any:
         value = number(cell, self.decimal) if self.grouped or "," not in cell else None
-        if self.dtype.is_bool and cell.strip().lower() in ("true", "false", "1", "0"):
-            return cell.strip().lower() in ("true", "1")
-        if value is not None and self.dtype.is_floating:
-            if not isinstance(value, int) or abs(value) < 1e308:
-                return float(value)
-        elif (
-            value is not None and self.dtype.is_integer and value % 1 == 0 and self.dtype.min <= value <= self.dtype.max
-        ):
-            return int(value)
+        if self.dtype.is_bool:
+            if (word := cell.strip().lower()) in ("true", "false", "1", "0"):
+                return word in ("true", "1")
+        elif isinstance(value, float) and self.dtype.is_floating:
+            return value
+        elif value is not None and value % 1 == 0 and self._limits[0] <= value <= self._limits[1]:
+            return float(value) if self.dtype.is_floating else int(value)
         written = f" with {self.decimal!r} as the decimal mark" if value is None and is_number(cell) else ""
         raise ValueError(
             f"the column {self.name} holds {cell[:60]!r}, which is not a valid {self.dtype}{written}. "
@@ -105,6 +115,12 @@ def inferred_type(name: str, cells: Sequence[tuple[str, str, str]]) -> tuple[DTy
             raise InvalidArgumentError(
                 f"{place}: the column {name} holds {cell!r} among numbers. If that means a missing value, pass "
                 f"`na_value={cell.strip()!r}`. To read the column as text, declare it in `column_defaults`."
+            )
+        if 2 * len(words) < len(cells):
+            warnings.warn(
+                f"{place}: the column {name} is mostly numbers, but is read as text because it holds {cell[:60]!r}. "
+                "Correct the cell, or declare the column in `column_defaults`.",
+                stacklevel=4,
             )
     if words or not cells:
         return dtypes.string, b""

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import csv
 import itertools
+import math
 import re
-from collections import Counter
+import warnings
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from toolkit.data.elements import folded
 from toolkit.data.formats import streams
-from toolkit.data.formats.csv_cells import is_number
+from toolkit.data.formats.csv_cells import is_number, number
 from toolkit.engine.errors import InvalidArgumentError
 
 MAX_FIELD_LENGTH = 1 << 24
@@ -20,6 +22,7 @@ MAX_TITLE_ROWS = 20
 
 _DELIMITERS = ";\t,|"  # In order of preference: a decimal comma or a list in a cell also makes regular columns.
 _SNIFFED_LINES = 200
+_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _OTHER_FORMATS = {"PK\x03\x04": "an Excel workbook or a zip archive", "\udcd0\udccf\x11": "an old Excel workbook"}
 
@@ -49,18 +52,18 @@ class CsvFile:
         return InvalidArgumentError(f"{self.path}, line {line}: {cause}.")
 
     def lines(self) -> Iterator[str]:
-        for number, line in enumerate(streams.read_lines(self.path, self.compression, self.encoding), 1):
-            if number == 1:
+        for count, line in enumerate(streams.read_lines(self.path, self.compression, self.encoding), 1):
+            if count == 1:
                 for magic, kind in _OTHER_FORMATS.items():
                     if line.startswith(magic):
                         raise self.error(1, f"this is {kind}. Save or extract it as CSV")
             if not line.isascii() and (bad := _UNDECODED.search(line)):
                 raise self.error(
-                    number,
+                    count,
                     f"the byte {ord(bad[0]) - 0xDC00:#x} is not {self.encoding} text. Pass the file's `encoding`; "
                     'Excel in Western Europe and the Americas writes "cp1252"',
                 )
-            if number == 1 and _declared_delimiter(line):
+            if count == 1 and _declared_delimiter(line):
                 line = ""
             yield line.removeprefix("\ufeff").removesuffix("\x1a")
 
@@ -81,12 +84,32 @@ class CsvFile:
             if strict:
                 raise self.error(line, f"a quote is not closed, or stands inside a field ({error})") from None
 
-    def rows(self) -> Iterator[Row]:
-        """The rows of data. `check` tells whether one has the right length."""
+    def _below_header(self) -> Iterator[Row]:
         for row in self.split(self.lines()):
             # Files that were joined end to end repeat their header.
             if self.header is None or (row.line > self.header.line and row.cells != self.header.cells):
                 yield row
+
+    def rows(self) -> Iterator[Row]:
+        """The rows of data. `check` tells whether one has the right length."""
+        held = None  # A row that is called a total, until it is known whether it is the last.
+        for row in self._below_header():
+            if held:
+                yield held
+            if not (held := row if row.cells[0].strip(" :").lower() in _TOTALS else None):
+                yield row
+        if held and self._sums_the_rest(held):
+            warnings.warn(f"{self.path}, line {held.line}: skipped, because it sums the rows above it.", stacklevel=1)
+        elif held:
+            yield held
+
+    def _sums_the_rest(self, last: Row) -> bool:
+        sums: defaultdict[tuple[int, str], float] = defaultdict(float)
+        for row in self._below_header():
+            for (place, cell), decimal in itertools.product(enumerate(row.cells), ".,"):
+                sums[place, decimal] += (number(cell, decimal) or 0) * (row.line < last.line)
+        stated = {key: number(last.cells[key[0]], key[1]) for key in sums if key[0] < len(last.cells)}
+        return any(total and math.isclose(total, sums[key], rel_tol=1e-4) for key, total in stated.items())
 
     def check(self, row: Row) -> None:
         if len(row.cells) != self.width and (len(row.cells) < self.width or row.filled > self.width):

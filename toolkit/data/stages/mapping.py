@@ -54,6 +54,8 @@ class Map(Calling):
         return "Map" if self.threads == 1 else "ParallelMap"
 
     def infer_spec(self) -> Any:
+        if hasattr(self.function, "get_concrete_function"):
+            return inference.traced_spec(self.function, self.source.spec)
         try:
             inputs = inference.sample(self.source)
         except inference.NotYetKnown:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -97,6 +97,8 @@ class Generator(Stage):
     generator: Callable[..., Iterable[Any]]
     arguments: tuple[Element, ...]
     signature: Any
+    # The iterator that sampling last drew on, and what it took. An iterator that cannot restart comes back.
+    sampled: list[tuple[Iterator[Any], list[Element]]] = field(default_factory=list)
 
     def infer_spec(self) -> Any:
         return sampled_spec(self) if self.signature is None else self.signature
@@ -104,13 +106,24 @@ class Generator(Stage):
     def cardinality(self) -> int:
         return UNKNOWN
 
+    def _generated(self, sampling: bool) -> Iterator[Element]:
+        values = iter(self.generator(*elements.to_numpy(self.arguments)))
+        taken = next((taken for iterator, taken in self.sampled if iterator is values), [])
+        self.sampled[:] = [(values, taken)] if sampling else []
+        yield from tuple(taken)
+        for value in values:
+            element = elements.from_value(value) if self.signature is None else _conform(value, self.signature)
+            if sampling:
+                taken.append(element)
+            yield element
+
     def elements(self, run: Run) -> Iterator[Element]:
         index = 0
         try:
-            for value in self.generator(*elements.to_numpy(self.arguments)):
+            for element in self._generated(run.sampling):
                 if run.workers.cancelled:
                     raise Cancelled
-                yield elements.from_value(value) if self.signature is None else _conform(value, self.signature)
+                yield element
                 index += 1
         except Exception as error:
             error.add_note(f"Raised by `{name_of(self.generator)}` in `from_generator`, on element {index}.")
