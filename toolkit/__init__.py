@@ -12,44 +12,80 @@ if not os.path.isdir(os.path.join(_here, "engine")):
     __path__.append(os.path.dirname(_here))
 
 if TYPE_CHECKING:
-    from toolkit import engine as engine
-    from toolkit.engine import GradientTape as GradientTape
-    from toolkit.engine import Variable as Variable
-    from toolkit.engine import function as function
+    from toolkit import (
+        activations,
+        backend,
+        callbacks,
+        config,
+        constraints,
+        data,
+        datasets,
+        debugging,
+        distribute,
+        engine,
+        initializers,
+        layers,
+        losses,
+        metrics,
+        mixed_precision,
+        models,
+        ops,
+        optimizers,
+        random,
+        regularizers,
+        saving,
+        summary,
+        testing,
+        tf,
+        tree,
+        utils,
+        wrappers,
+    )
+    from toolkit.engine import GradientTape, custom_gradient, device, function, name_scope
+    from toolkit.engine.weight import Weight as Variable
+    from toolkit.initializers import Initializer
+    from toolkit.layers import Input, InputSpec, KerasTensor, Layer
+    from toolkit.losses import Loss
+    from toolkit.metrics import Metric
+    from toolkit.models import Model, Sequential
+    from toolkit.optimizers import Optimizer
+    from toolkit.regularizers import Regularizer
 
-# Everything loads on first use, which keeps `import toolkit` quick.
-_SUBMODULES = {
-    *("activations", "backend", "callbacks", "config", "constraints", "data", "datasets", "debugging", "distribute"),
-    *("engine", "initializers", "layers", "losses", "metrics", "mixed_precision", "models", "ops", "optimizers"),
-    *("random", "regularizers", "saving", "summary", "testing", "tf", "tree", "utils", "wrappers"),
-}
+# Everything loads on first use, which keeps `import toolkit` quick. Names that are not here are submodules.
 _HOMES = {
-    "Variable": "engine",
-    "device": "engine",
-    "function": "engine",
-    "name_scope": "engine",
-    "Input": "layers",
-    "InputSpec": "layers",
-    "KerasTensor": "layers",
-    "Layer": "layers",
-    "Model": "models",
-    "Sequential": "models",
-    "Loss": "losses",
-    "Metric": "metrics",
-    "Optimizer": "optimizers",
-    "Initializer": "initializers",
-    "Regularizer": "regularizers",
+    **{name: f"engine:{name}" for name in ("GradientTape", "custom_gradient", "device", "function", "name_scope")},
+    **{name: f"layers:{name}" for name in ("Input", "InputSpec", "KerasTensor", "Layer")},
+    "Initializer": "initializers:Initializer",
+    "Loss": "losses:Loss",
+    "Metric": "metrics:Metric",
+    "Model": "models:Model",
+    "Optimizer": "optimizers:Optimizer",
+    "Regularizer": "regularizers:Regularizer",
+    "Sequential": "models:Sequential",
+    "Variable": "engine.weight:Weight",
 }
+
+__all__ = [
+    "GradientTape", "Initializer", "Input", "InputSpec", "KerasTensor", "Layer", "Loss", "Metric", "Model",
+    "Optimizer", "Regularizer", "Sequential", "Variable", "custom_gradient", "device", "function", "name_scope",
+    "activations", "backend", "callbacks", "config", "constraints", "data", "datasets", "debugging", "distribute",
+    "engine", "initializers", "layers", "losses", "metrics", "mixed_precision", "models", "ops", "optimizers",
+    "random", "regularizers", "saving", "summary", "testing", "tf", "tree", "utils", "version", "wrappers",
+]  # fmt: skip
+
+
+def version() -> str:
+    return __version__
 
 
 def __getattr__(name: str) -> Any:
-    if name in _SUBMODULES:
-        return importlib.import_module(f"{__name__}.{name}")
-    if name in _HOMES:
-        globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-        return globals()[name]
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home, _, member = _HOMES.get(name, name).partition(":")
+    module = importlib.import_module(f"{__name__}.{home}")
+    globals()[name] = getattr(module, member) if member else module
+    return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return sorted({*_SUBMODULES, *_HOMES})
+    return __all__

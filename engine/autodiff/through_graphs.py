@@ -18,7 +18,13 @@ from toolkit.engine.tracing.recorder import Recorder, replay, replay_node
 
 
 def _is_kept(node: Node) -> bool:
-    return node.op.costly or bool(node.op.effects)
+    return node.op.costly or bool(node.op.effects) or _sums_products(node)
+
+
+def _sums_products(node: Node, depth: int = 3) -> bool:
+    """Keeping a sum such as `x @ w + h @ u + b` leaves its terms unused, so one residual takes the place of several."""
+    sources = [x.node for x in node.inputs if x.node] if node.op.name == "add" and depth else []
+    return any(source.op.costly or _sums_products(source, depth - 1) for source in sources)
 
 
 def with_residuals(graph: Graph, kept_inputs: int = 0) -> Graph:

@@ -149,12 +149,12 @@ def reshaped(roots: Sequence[Expression], old: Sizes, new: Sizes) -> list[Any] |
 
 
 # Rough cycles for each vector, to tell what is worth computing twice and what is worth sharing out among threads.
-_COSTS = {"random_word": 40, "power": 80, "sin": 60, "cos": 60, "erf": 20, "tanh": 20, "sigmoid": 18, "sqrt": 9}
-_COSTS |= dict.fromkeys(("exp", "expm1", "log", "log1p"), 14) | {"divide": 7, "mod": 60, "floor_divide": 60}
+COSTS = {"random_word": 40, "power": 80, "sin": 60, "cos": 60, "erf": 20, "tanh": 20, "sigmoid": 18, "sqrt": 9}
+COSTS |= dict.fromkeys(("exp", "expm1", "log", "log1p"), 14) | {"divide": 7, "mod": 60, "floor_divide": 60}
 
 
 def cost(*roots: Expression) -> int:
     return sum(
-        _COSTS.get(node.name, 1) if isinstance(node, Apply) else 8 if node.operands else isinstance(node, Load)
+        COSTS.get(node.name, 1) if isinstance(node, Apply) else 8 if node.operands else isinstance(node, Load)
         for node in walk(*roots)
     )

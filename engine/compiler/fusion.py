@@ -14,6 +14,7 @@ from toolkit.engine.compiler.expressions import Buffer, Load, Sizes, common_refi
 from toolkit.engine.compiler.statements import (
     Kernel,
     Product,
+    Repeat,
     Statement,
     Verify,
     all_statements,
@@ -73,13 +74,23 @@ class _Schedule:
                 self._last_write[buffer] = max(position, self._last_write.get(buffer, 0))
                 if not store.partial:
                     self._last_whole_write[buffer] = position
+        elif isinstance(statement, Repeat) and statement.parallel:  # It touches only what is in sight, like a kernel.
+            self.statements.append(statement)
+            self._last_write |= dict.fromkeys(reads, position)
+            reads = [buffer for inner in all_statements([statement]) for buffer in buffers_read(inner)]
         else:
             self.statements.append(statement)
             self._after_checks = position + 1
             if not isinstance(statement, Verify):
                 self._after_control = position + 1
+                self._gather_scalars_here()
         for buffer in reads:
             bisect.insort(self._readers[buffer], position)
+
+    def _gather_scalars_here(self) -> None:
+        """An empty kernel for scalar work to join. The earlier a scalar is ready, the more its users can fuse."""
+        self._single_points.append(len(self.statements))
+        self.statements.append(Kernel((), []))
 
     def _candidates(self, kernel: Kernel, reads: Sequence[Buffer]) -> list[int]:
         """The kernels that it may join and would gain from joining: its producer, or one that reads the same data."""
@@ -127,7 +138,7 @@ def _merge(host: Kernel, guest: Kernel) -> Kernel | None:
     )
     assert formulas
     stores = [store._replace(formula=formula) for store, formula in zip(guest.stores, formulas)]
-    return Kernel(space, host.stores + stores, host.nodes + guest.nodes, host.product)
+    return Kernel(space, host.stores + stores, host.product, host.origin or guest.origin)
 
 
 def _tolerates(kernel: Kernel, space: Sizes) -> bool:
@@ -148,4 +159,4 @@ def _refined(kernel: Kernel, space: Sizes) -> Kernel:
         factors: list[Load] | None = reshaped(product[1:], kernel.space + product.depth, space + product.depth)
         assert factors
         product = Product(product.depth, *factors)
-    return Kernel(space, stores, kernel.nodes, product)
+    return Kernel(space, stores, product, kernel.origin)

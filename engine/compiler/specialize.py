@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from toolkit.engine import context
+from toolkit.engine.compiler.hoisting import hoist
 from toolkit.engine.compiler.prune import prune
 from toolkit.engine.compiler.rewrites import RULES, made_by
 from toolkit.engine.op import PYTHON, HostOnly, Op
@@ -12,9 +14,9 @@ from toolkit.engine.ops.conversion import Constant
 from toolkit.engine.shapes import Extent, Spec
 from toolkit.engine.tensor import Symbol, Tensor
 from toolkit.engine.tracing.branches import Switch
-from toolkit.engine.tracing.graph import Graph
-from toolkit.engine.tracing.loop_ops import Loop
-from toolkit.engine.tracing.recorder import Recorder, replay
+from toolkit.engine.tracing.graph import Graph, Node
+from toolkit.engine.tracing.loop_ops import Loop, Scan
+from toolkit.engine.tracing.recorder import Recorder, replay, replay_node
 from toolkit.engine.variable import Assign, Read
 
 
@@ -28,14 +30,25 @@ def bind(declared: Spec, shape: Sequence[int]) -> Spec:
 
 def specialize(graph: Graph, specs: Sequence[Spec]) -> Graph:
     """The graph for inputs of these specs. A shape stays unknown only where it depends on data."""
-    return prune(_replayed(graph, specs, [None] * len(specs)))
+    graph = prune(_replayed(graph, specs, [None] * len(specs)))
+    if any(isinstance(node.op, Scan) for node in graph.nodes):  # Hoisting needs to know which results are used.
+        graph = prune(_replayed(graph, specs, [None] * len(specs), _hoisting))
+    return graph
 
 
-def _replayed(graph: Graph, specs: Sequence[Spec], producers: Sequence[Op | None]) -> Graph:
+def _hoisting(node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    op = node.op
+    if isinstance(op, Scan) and all(x.shape.is_fully_defined() for x in (*inputs, *op.body.inputs, *op.body.outputs)):
+        with context.changed(origin=node.origin):
+            return hoist(op, inputs)
+    return replay_node(node, inputs)
+
+
+def _replayed(graph: Graph, specs: Sequence[Spec], producers: Sequence[Op | None], visit: Any = replay_node) -> Graph:
     with _Simplifier() as recorder:
         inputs = [recorder.input(spec) for spec in specs]
         known = [recorder.add(op, ())[0] if isinstance(op, Constant) else x for x, op in zip(inputs, producers)]
-        return recorder.finish(replay(graph, known))
+        return recorder.finish(replay(graph, known, visit))
 
 
 class _Simplifier(Recorder):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from toolkit.engine.compiler.expressions import Buffer, Expression, Load, Sizes, loads
 from toolkit.engine.compiler.values import Value
-from toolkit.engine.tracing.graph import Node
+from toolkit.engine.tracing.graph import Node, Origin
 
 
 class Store(NamedTuple):
@@ -38,8 +38,8 @@ class Kernel:
 
     space: Sizes
     stores: list[Store]
-    nodes: list[Node]  # What it computes, for `explain`.
     product: Product | None = None
+    origin: Origin | None = None
 
     @property
     def expressions(self) -> list[Expression]:
@@ -66,8 +66,10 @@ class Kernel:
     @property
     def transposed_axis(self) -> int | None:
         """For a plain copy that reads along another axis than it writes, that axis."""
-        (target, source, combine, _), *others = self.stores
-        if others or combine or self.product or not isinstance(source, Load) or not source.buffer:
+        if len(self.stores) != 1:
+            return None
+        target, source, combine, _ = self.stores[0]
+        if combine or self.product or not isinstance(source, Load) or not source.buffer:
             return None
         reads, writes = source.access.strides, target.access.strides
         if source.operands or target.operands or 1 not in reads or 1 not in writes or reads[writes.index(1)] in (0, 1):
@@ -91,6 +93,7 @@ class Cursor:
     buffer: Buffer
     start: int
     stride: int
+    per_thread: bool = False  # In a parallel loop: it moves with the thread's number instead.
 
 
 @dataclass(eq=False)
@@ -100,6 +103,7 @@ class Repeat:
     body: list[Statement]
     limit: int | Value
     cursors: Sequence[Cursor] = field(default_factory=list)
+    parallel: bool = False  # Its steps are independent. Each is one thread's, kernels and all.
 
 
 @dataclass(eq=False)

@@ -9,12 +9,12 @@ import numpy as np
 
 from toolkit.engine.backends.native.codegen import jit, kernels
 from toolkit.engine.backends.native.codegen.target import Target
-from toolkit.engine.backends.native.driver import WIDTH, Opcode
+from toolkit.engine.backends.native.driver import WIDTH, Opcode, parallel_loop
 from toolkit.engine.backends.native.lowering.block import ABSOLUTE_SLOT, ARENA_SLOT
 from toolkit.engine.backends.native.lowering.graph import Lowered
 from toolkit.engine.compiler.expressions import Buffer, Load
 from toolkit.engine.compiler.memory import plan_arena
-from toolkit.engine.compiler.statements import Choose, Kernel, Repeat, Statement, Verify, all_statements
+from toolkit.engine.compiler.statements import Choose, Cursor, Kernel, Repeat, Statement, Verify, all_statements
 from toolkit.engine.compiler.values import Value
 
 # Handing a job to another core and moving its data there costs about a microsecond.
@@ -29,18 +29,21 @@ class Assembly:
         self.arrays = program.externals.slots - ARENA_SLOT
         self._slots = program.externals.slots + 1  # The driver counts repeats in the one after the arrays.
         loops = [each for each in all_statements(program.statements) if isinstance(each, Repeat)]
-        self.arena_size = plan_arena(
-            program.statements, 8 * (self._slots + sum(len(each.cursors) + 1 for each in loops))
-        )
+        self._slot_count = self._slots + sum(len(each.cursors) + 1 for each in loops) + 2
+        self._slot_count += -self._slot_count % 16  # Keeps the threads' copies in cache lines of their own.
+        copies = 1 + threads * any(each.parallel for each in loops)
+        self.arena_size = plan_arena(program.statements, 8 * self._slot_count * copies)
         self.statements: dict[int, Statement] = {}  # By row.
-        self.shared_cycles = 0  # The work that the pool can help with.
         self._rows: list[list[int]] = [[]]
         self._words: list[int] = []
-        self._block(program.statements, 1)
+        self._table_words: list[int] = []  # The arguments that are to hold the table's address.
+        self.shared_cycles = 0  # The work that the pool can help with.
+        self._block(program.statements)
         self._row(Opcode.END)
         self._arguments = np.array(self._words, np.int64)
         self.table = np.array([row + [0] * (WIDTH - len(row)) for row in self._rows], np.int64)
         self.table[self.table[:, 0] == Opcode.CALL, 2] += self._arguments.ctypes.data
+        self._arguments[self._table_words] = self.table.ctypes.data
         self._constants = program.externals.constants
 
     def locate(self, load: Load) -> tuple[int, int]:
@@ -54,61 +57,91 @@ class Assembly:
         self._rows.append([int(word) for word in words])
         return self._rows[-1]
 
-    def _new_slot(self, source: int, offset: int) -> int:
-        self._row(Opcode.SET, self._slots, source, offset)
+    def _new_slot(self, *value: int) -> int:
+        self._row(Opcode.SET, self._slots, *value)
         self._slots += 1
         return self._slots - 1
 
-    def _block(self, statements: Sequence[Statement], times: int) -> None:
+    def _block(self, statements: Sequence[Statement]) -> int:
+        """Appends the statements' rows, and returns their estimated cycles."""
+        cycles = 0
         for statement in statements:
-            if isinstance(statement, (Kernel, Verify)):
-                self.statements[len(self._rows)] = statement
+            self.statements[len(self._rows)] = statement
             match statement:
                 case Kernel():
-                    self._call(statement, times)
+                    cycles += self._kernel(statement)
                 case Verify():
                     self._row(Opcode.CHECK, *self.locate(statement.condition.load))
-                case Repeat():
-                    self._repeat(statement, times)
+                case Repeat(limit=Value() as flag):
+                    cycles += self._while(statement, flag)
+                case Repeat(limit=int(steps)):
+                    cycles += (
+                        self._parallel(statement, steps) if statement.parallel else self._counted(statement, steps)
+                    )
                 case Choose():
-                    self._choose(statement, times)
+                    cycles += self._choose(statement)
+        return cycles
 
-    def _call(self, kernel: Kernel, times: int) -> None:
+    def _kernel(self, kernel: Kernel) -> int:
         signature, operands, extents, tasks, cycles = kernels.describe(kernel, self._target)
         function = jit.address_of(signature, functools.partial(kernels.generate, signature), self._target)
+        arguments = [*(word for load in operands for word in self.locate(load)), *extents]
+        self._rows.append(self._call(function, arguments, tasks, cycles))
+        return cycles
+
+    def _call(self, function: int, arguments: Sequence[int], tasks: int, cycles: int) -> list[int]:
         threads = max(min(self._threads, tasks, cycles // _CYCLES_PER_THREAD), 1)
         chunks = max(min(_MOST_CHUNKS, tasks // threads, cycles // threads // _CYCLES_PER_CHUNK), 1)
-        self.shared_cycles += cycles * times * (threads > 1)
-        self._row(Opcode.CALL, function, 8 * len(self._words), tasks, threads, chunks, cycles)
-        self._words += [*(word for load in operands for word in self.locate(load)), *extents]
+        self.shared_cycles += cycles * (threads > 1)
+        self._words += arguments
+        return [Opcode.CALL, function, 8 * (len(self._words) - len(arguments)), tasks, threads, chunks, cycles]
 
-    def _repeat(self, loop: Repeat, times: int) -> None:
+    def _open(self, cursor: Cursor, *scaled: int) -> None:
+        slot, offset = _base(cursor.buffer)
+        cursor.buffer.slot = self._new_slot(slot, offset + cursor.start, *scaled)
+
+    def _counted(self, loop: Repeat, steps: int) -> int:
         for cursor in loop.cursors:
-            slot, offset = _base(cursor.buffer)
-            cursor.buffer.slot = self._new_slot(slot, offset + cursor.start)
-        if isinstance(loop.limit, Value):
-            top, leave = len(self._rows), self._row(Opcode.JUMP_UNLESS, *self.locate(loop.limit.load))
-            self._block(loop.body, times)
-            self._row(Opcode.JUMP, top)
-            leave.append(len(self._rows))
-            return
-        counter, top = self._new_slot(ABSOLUTE_SLOT, loop.limit), len(self._rows)
-        self._block(loop.body, times * loop.limit)
+            self._open(cursor)
+        counter, top, shared_before = self._new_slot(ABSOLUTE_SLOT, steps), len(self._rows), self.shared_cycles
+        cycles = self._block(loop.body)
         for cursor in loop.cursors:
             assert cursor.buffer.slot
             self._row(Opcode.SET, cursor.buffer.slot, cursor.buffer.slot, cursor.stride)
         self._row(Opcode.COUNT_DOWN, counter, top)
+        self.shared_cycles += (self.shared_cycles - shared_before) * (steps - 1)
+        return cycles * steps
 
-    def _choose(self, choice: Choose, times: int) -> None:
-        exits = []
+    def _parallel(self, loop: Repeat, steps: int) -> int:
+        """A call, then a jump over the body, which only that call runs."""
+        call, skip, top = self._row(), self._row(Opcode.JUMP), len(self._rows)
+        for cursor in loop.cursors:
+            self._open(cursor, self._slot_count - (1 if cursor.per_thread else 2), cursor.stride)
+        cycles = self._block(loop.body) * steps
+        self._row(Opcode.END)
+        skip.append(len(self._rows))
+        self._table_words.append(len(self._words))
+        call += self._call(parallel_loop(self._target), [0, top, self._slot_count], steps, cycles)
+        return cycles
+
+    def _while(self, loop: Repeat, flag: Value) -> int:
+        top, leave = len(self._rows), self._row(Opcode.JUMP_UNLESS, *self.locate(flag.load))
+        cycles = self._block(loop.body)
+        self._row(Opcode.JUMP, top)
+        leave.append(len(self._rows))
+        return cycles
+
+    def _choose(self, choice: Choose) -> int:
+        exits, cycles = [], 0
         for flag, body in zip(choice.flags, choice.bodies):
             skip = self._row(Opcode.JUMP_UNLESS, *self.locate(flag.load))
-            self._block(body, times)
+            cycles = max(cycles, self._block(body))
             exits.append(self._row(Opcode.JUMP))
             skip.append(len(self._rows))
-        self._block(choice.bodies[-1], times)
+        cycles = max(cycles, self._block(choice.bodies[-1]))
         for jump in exits:
             jump.append(len(self._rows))
+        return cycles
 
 
 def _base(buffer: Buffer) -> tuple[int, int]:

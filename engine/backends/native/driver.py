@@ -10,14 +10,14 @@ from enum import IntEnum
 from toolkit.engine import dtypes
 from toolkit.engine.backends.native import threads
 from toolkit.engine.backends.native.codegen import jit
-from toolkit.engine.backends.native.codegen.builder import Builder, Local
+from toolkit.engine.backends.native.codegen.builder import Builder, Local, Pointer
 from toolkit.engine.backends.native.codegen.target import Target
 from toolkit.engine.backends.native.lowering.block import ABSOLUTE_SLOT, ARENA_SLOT
 
 
 class Opcode(IntEnum):
     CALL = 0  # function, arguments, tasks, threads, chunks for each thread, cycles
-    SET = 1  # slot, source slot, offset
+    SET = 1  # slot, source slot, offset, a slot that holds a multiplier, what it multiplies
     JUMP_UNLESS = 2  # slot, offset, destination
     COUNT_DOWN = 3  # slot, destination while it stays above zero
     CHECK = 4  # slot, offset
@@ -75,15 +75,11 @@ def _emit(target: Target) -> Builder:
             with b.when(shared):
                 threads.emit_job(b, pool, [first, arena, second, third], row[4], row[5], target)
             with b.when(~shared):
-                b.call(first, arena, second, 0, third)
+                b.call(first, arena, second, 0, third, 0)
             fuel.value -= row[6]
-        with b.when(opcode.equals(Opcode.SET)):
-            slots[first] = slots[second] + third
+        _move_slots(b, row, slots, following)
         with b.when(opcode.equals(Opcode.JUMP_UNLESS)):
             following.value = b.pointer(slots[first] + second, dtypes.bool_)[0].select(here + 1, third)
-        with b.when(opcode.equals(Opcode.COUNT_DOWN)):
-            slots[first] -= 1
-            following.value = (slots[first] > 0).select(second, here + 1)
         with b.when(opcode.equals(Opcode.CHECK)):
             running.value = b.pointer(slots[first] + second, dtypes.bool_)[0]
             following.value = running.value.select(here + 1, -here)
@@ -97,4 +93,41 @@ def _emit(target: Target) -> Builder:
     with b.when(has_pool.value):
         (pool + threads.BUSY).atomic_store(0)
     b.ret(following.value)
+    return b
+
+
+def _move_slots(b: Builder, row: Pointer, slots: Pointer, following: Local) -> None:
+    with b.when(row[0].equals(Opcode.SET)):
+        slots[row[1]] = slots[row[2]] + row[3] + slots[row[4]] * row[5]
+    with b.when(row[0].equals(Opcode.COUNT_DOWN)):
+        slots[row[1]] -= 1
+        following.value = (slots[row[1]] > 0).select(row[2], following.value)
+
+
+def parallel_loop(target: Target) -> int:
+    """The address of a kernel whose tasks are the steps of a loop. Its arguments are the table, the body's first
+    row and the count of slots. Each thread walks the body alone, with a copy of the slots that follows the shared
+    ones, and in whose last two it finds the step and its own number.
+    """
+    return jit.address_of("parallel loop", _emit_parallel_loop, target)
+
+
+def _emit_parallel_loop() -> Builder:
+    b = Builder(5)
+    (shared, arguments), (start, stop, thread) = map(b.pointer, b.arguments[:2]), b.arguments[2:]
+    table, count = b.pointer(arguments[0]), arguments[2]
+    own = b.arguments[0] + 8 * count * (thread + 1)
+    slots = b.pointer(own)
+    with b.loop(count) as position:
+        slots[position] = shared[position]
+    slots[count - 1] = thread
+    with b.loop(stop, start) as step:
+        slots[count - 2] = step
+        following = Local(arguments[1])
+        with b.loop_while(lambda: table[following.value * WIDTH].differs(Opcode.END)):
+            row = table + following.value * WIDTH
+            following.value += 1
+            with b.when(row[0].equals(Opcode.CALL)):
+                b.call(row[1], own, row[2], 0, row[3], 0)
+            _move_slots(b, row, slots, following)
     return b

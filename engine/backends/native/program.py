@@ -56,7 +56,8 @@ class Program:
     """A graph with fixed shapes, compiled. The whole of it is one native call."""
 
     def __init__(self, graph: Graph, arenas: Arenas) -> None:
-        target, lowered, thread_count = current_target(), lower(graph), config.threads()
+        target, thread_count = current_target(), config.threads()
+        lowered = lower(graph, thread_count)
         self.assembly = Assembly(lowered, target, thread_count)
         self._arenas, self._arena_size, self._drive = arenas, self.assembly.arena_size, driver(target)
         self._outputs = [(tuple(map(int, y.shape)), y.dtype.numpy) for y in graph.outputs]

@@ -13,13 +13,13 @@ from toolkit.engine.backends.native.lowering.graph import can_lower
 from toolkit.engine.backends.native.program import Arenas, TimedProgram
 from toolkit.engine.compiler.expressions import Apply, walk
 from toolkit.engine.compiler.segments import Segmented
-from toolkit.engine.compiler.statements import Kernel
+from toolkit.engine.compiler.statements import Kernel, Repeat, Statement, all_statements
 from toolkit.engine.ops.conversion import Constant
 from toolkit.engine.tensor import Array
 from toolkit.engine.tracing.graph import Graph
 from toolkit.engine.variable import Variable
 
-_WARM_UP_RUNS, _MEASURING_SECONDS = 2, 0.25
+_FEWEST_RUNS, _MEASURING_SECONDS = 3, 0.25
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class KernelReport:
     backward: bool
     description: str  # The kind of loop nest, and its sizes.
     fused: Sequence[str]  # The operations that it does at each point.
-    seconds: float  # In one run, over all the steps of any loop that it is in.
+    seconds: float  # In its quickest run, over all the steps of any loop that it is in.
     flops: float  # In its products.
 
 
@@ -83,24 +83,26 @@ def explain(graph: Graph, arrays: Sequence[Array]) -> Report:
     segments = executable.segments(arrays)
     programs.clear()
     before = {key: key.storage.lend() for key in graph.effects.writes if isinstance(key, Variable)}
-    runs, deadline = 0, math.inf
+    samples: dict[Statement, list[float]] = defaultdict(list)
     try:
         with context.init_scope():
-            while not runs or time.perf_counter() < deadline:
+            executable(arrays)  # Compiles.
+            runs, deadline = 0, time.perf_counter() + _MEASURING_SECONDS
+            while runs < _FEWEST_RUNS or time.perf_counter() < deadline:
+                _rewind_counters(before)
+                for program in programs:
+                    program.seconds.clear()
+                    program.calls.clear()
                 executable(arrays)
                 runs += 1
-                if runs == _WARM_UP_RUNS and deadline == math.inf:
-                    runs, deadline = 0, time.perf_counter() + _MEASURING_SECONDS
-                    for program in programs:
-                        program.seconds.clear()
-                        program.calls.clear()
-                _rewind_counters(before)
+                for statement, seconds in (item for program in programs for item in program.seconds.items()):
+                    samples[statement].append(seconds)
     finally:
         for variable, array in before.items():
             variable.storage.replace(array)
     interpreted = [node for segment in segments if not segment.compiled for node in segment.graph.nodes]
     fallbacks = [f"{node.op.name} at {node.origin}" for node in interpreted if not isinstance(node.op, Constant)]
-    kernels = [report for program in programs for report in _kernel_reports(program, runs)]
+    kernels = [report for program in programs for report in _kernel_reports(program, samples)]
     return Report(kernels, fallbacks, max((program.assembly.arena_size for program in programs), default=0))
 
 
@@ -111,20 +113,29 @@ def _rewind_counters(before: dict[Variable, Array]) -> None:
             variable.storage.replace(array)
 
 
-def _kernel_reports(program: TimedProgram, runs: int) -> Iterator[KernelReport]:
-    for kernel in program.assembly.statements.values():
-        if isinstance(kernel, Kernel):
-            origin = kernel.nodes[0].origin if kernel.nodes else None
-            depth = math.prod(kernel.product.depth) if kernel.product else 0
-            names = [node.name for node in walk(*kernel.expressions) if isinstance(node, Apply)]
+def _kernel_reports(program: TimedProgram, samples: dict[Statement, list[float]]) -> Iterator[KernelReport]:
+    for statement in program.assembly.statements.values():
+        kernels = [each for each in all_statements([statement]) if isinstance(each, Kernel)]
+        if statement in samples and (isinstance(statement, Kernel) or getattr(statement, "parallel", False)):
+            origin, nodes = kernels[0].origin, walk(*(part for kernel in kernels for part in kernel.expressions))
             yield KernelReport(
                 "/".join(origin.scope) if origin else "",
                 bool(origin and origin.backward),
-                _description(kernel),
-                list(dict.fromkeys(name for name in names if name != "product")),
-                program.seconds[kernel] / runs,
-                2 * math.prod(kernel.space) * depth * program.calls[kernel] / runs,
+                _description(kernels[0]) if isinstance(statement, Kernel) else "Winograd",
+                list(dict.fromkeys(node.name for node in nodes if isinstance(node, Apply) and node.name != "product")),
+                min(samples[statement]),
+                _flops(statement) * program.calls[statement],
             )
+
+
+def _flops(statement: Statement) -> int:
+    if isinstance(statement, Repeat) and isinstance(statement.limit, int):
+        return statement.limit * sum(map(_flops, statement.body))
+    return (
+        2 * math.prod(statement.space + statement.product.depth)
+        if isinstance(statement, Kernel) and statement.product
+        else 0
+    )
 
 
 def _description(kernel: Kernel) -> str:

@@ -47,7 +47,12 @@ def _help(b: Builder, pool: Pointer, me: Index, threads: Register) -> None:
                 each, tasks = pool[CHUNKS_EACH], pool[TASKS]
                 chunk, chunks = (owner + 1) * each - left, pool[THREADS] * each
                 b.call(
-                    pool[FUNCTION], pool[SLOTS], pool[ARGUMENTS], tasks * chunk // chunks, tasks * (chunk + 1) // chunks
+                    pool[FUNCTION],
+                    pool[SLOTS],
+                    pool[ARGUMENTS],
+                    tasks * chunk // chunks,
+                    tasks * (chunk + 1) // chunks,
+                    me,
                 )
                 (pool + FINISHED).atomic("add", 1)
 

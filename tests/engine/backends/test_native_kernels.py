@@ -5,7 +5,7 @@ import pytest
 
 from toolkit import engine
 from toolkit.engine import Spec, ops
-from toolkit.engine.backends import native, reference
+from toolkit.engine.backends import explain, native, reference
 
 SIZES = [1, 2, 3, 5, 7, 16, 17, 31, 64, 67, 128]
 
@@ -70,6 +70,22 @@ def test_convolutions(seed):
     x = normal(rng, rng.integers(1, 4), *rng.integers(5, 10, rank), channels * groups)
     convolve = with_gradients(lambda x, k: ops.conv(x, k, strides, ["valid", "same"][seed % 2], dilations))
     agree(convolve, x, normal(rng, *window, channels, filters * groups), open_axes=[0, 1, rank + 1][seed % 3])
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters", "padding"),
+    [((8, 16, 16, 16), 32, "same"), ((7, 23, 29, 17), 19, "valid"), ((36, 7, 8, 32), 16, "same")],
+)
+def test_winograd_is_nearly_as_accurate_as_direct_convolution(shape, filters, padding):
+    rng = np.random.default_rng(0)
+    arrays = normal(rng, *shape), normal(rng, 3, 3, shape[-1], filters)
+    convolve = with_gradients(lambda x, k: ops.conv(x, k, 1, padding))
+    graph = engine.trace(convolve, Spec((None, *shape[1:])), Spec(arrays[1].shape)).graph
+    assert [kernel.description for kernel in explain(graph, arrays).kernels].count("Winograd") == 3
+    exact = convolve(*(ops.convert(array, "float64") for array in arrays))
+    for got, wanted in zip(native.prepare(graph)(arrays, 1), exact):
+        error = got - wanted.numpy()
+        assert error.std() < 1e-6 * wanted.numpy().std()
 
 
 @pytest.mark.parametrize("seed", range(8))

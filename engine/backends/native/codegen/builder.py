@@ -159,6 +159,9 @@ class Pointer:
         else:
             self._masked_write("store", "p0", f"ptr {self.name}", value, mask)
 
+    def prefetch(self) -> None:
+        self.builder.intrinsic("prefetch.p0", None, 1, f"ptr {self.name}", "i32 0", "i32 2", "i32 1")
+
     def gather(self, offsets: Register, mask: Register | None) -> Register:
         return self._masked_read("gather", f"v{offsets.lanes}p0", self._each(offsets), self._or_all(mask, offsets))
 

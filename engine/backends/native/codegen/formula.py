@@ -19,15 +19,20 @@ class Operand(NamedTuple):
     in_memory: bool  # Otherwise it is a position that counts along.
 
 
+class Place(NamedTuple):
+    operand: int
+    displacement: Index  # Views of one buffer that move together share an operand, and so an address register.
+
+
 class Step(NamedTuple):
     name: str  # An elementwise op, "cast", "bitcast", "literal", "load" or "product".
     dtype: DType
     inputs: tuple[int, ...]  # Earlier steps. For a load, the shift if there is one.
-    detail: Any  # A load's operand or a literal's value.
+    detail: Any  # A load's Place or a literal's value.
 
 
 class Write(NamedTuple):
-    operand: int
+    place: Place
     step: int
     combine: str
     shift: tuple[int, ...]
@@ -47,10 +52,12 @@ def number(stores: Sequence[Store], leading: Sequence[Load] = ()) -> tuple[Formu
     distinct: dict[Any, int] = {}
     numbers: dict[Expression, int] = {}
 
-    def operand(load: Load) -> int:
-        if operands.setdefault((load.buffer, load.access), len(sources)) == len(sources):
+    def operand(load: Load) -> Place:
+        position = operands.setdefault((load.buffer, load.access.strides), len(sources))
+        if position == len(sources):
             sources.append(load)
-        return operands[load.buffer, load.access]
+            return Place(position, 0)
+        return Place(position, load.access.offset - sources[position].access.offset or 0)
 
     for node in walk(*(part for store in stores for part in (store.formula, *store.target.operands))):
         inputs = tuple(numbers[each] for each in node.operands)
@@ -93,7 +100,7 @@ class Point:
         self.mask: Register | None = None
         self._needs: list[frozenset[int]] = []
         for name, _, inputs, detail in formula.steps:
-            strides = formula.operands[detail].strides[:rank] if name == "load" else ()
+            strides = formula.operands[detail.operand].strides[:rank] if name == "load" else ()
             own = [-1] if name == "product" else [axis for axis, stride in enumerate(strides) if moves(stride)]
             self._needs.append(frozenset(own).union(*(self._needs[step] for step in inputs)))
         self._fixed: frozenset[int] = frozenset()
@@ -134,8 +141,8 @@ class Point:
                 return step.detail  # type: ignore[no-any-return]
             case "literal", value:
                 return self.builder.constant(float.fromhex(value) if isinstance(value, str) else value, step.dtype)
-            case "load", operand:
-                return self.read(operand, self.places[operand], *inputs)
+            case "load", (operand, displacement):
+                return self.read(operand, displacement, *inputs)
             case "cast", _:
                 return inputs[0].cast(step.dtype)
             case "bitcast", _:
@@ -144,9 +151,9 @@ class Point:
         # The generator's key schedule is scalar work, which splatting first would turn into vector work.
         return OPERATIONS[step.name](*(inputs if step.name == "random_word" else [x.splat(lanes) for x in inputs]))
 
-    def _locate(self, operand: int, place: Any, shift: Register | None) -> tuple[Any, Register | None, int]:
+    def _locate(self, operand: int, displacement: Index, shift: Register | None) -> tuple[Any, Register | None, int]:
         """The first element, each lane's distance from it unless they are neighbours, and how many lanes differ."""
-        stride = self.formula.operands[operand].strides[self._vector_axis]
+        place, stride = self.places[operand] + displacement, self.formula.operands[operand].strides[self._vector_axis]
         if shift is not None and shift.lanes == 1:
             place, shift = place + shift, None
         if self.lanes == 1 or not moves(stride):
@@ -156,8 +163,8 @@ class Point:
         spread = self.builder.lane_numbers(self.lanes, dtypes.int64) * stride
         return place, spread if shift is None else spread + shift, self.lanes
 
-    def read(self, operand: int, place: Any, shift: Register | None = None) -> Register:
-        place, offsets, lanes = self._locate(operand, place, shift)
+    def read(self, operand: int, displacement: Index, shift: Register | None = None) -> Register:
+        place, offsets, lanes = self._locate(operand, displacement, shift)
         if isinstance(place, Register):
             return place if offsets is None else place + offsets
         pointer: Pointer = place
@@ -168,8 +175,8 @@ class Point:
     def write(self, write: Write, value: Register) -> None:
         shift = self.values[write.shift[0]] if write.shift else None
         if write.shift and write.combine:
-            value = OPERATIONS[write.combine](self.read(write.operand, self.places[write.operand], shift), value)
-        place, offsets, lanes = self._locate(write.operand, self.places[write.operand], shift)
+            value = OPERATIONS[write.combine](self.read(*write.place, shift), value)
+        place, offsets, lanes = self._locate(*write.place, shift)
         if offsets is None:
             place.store(value.splat(lanes), self.mask if lanes > 1 else None)
         else:

@@ -14,7 +14,7 @@ from toolkit.engine.backends.native.codegen.builder import Builder
 from toolkit.engine.backends.native.codegen.formula import Formula, Point, number
 from toolkit.engine.backends.native.codegen.loops import Loops, plan_loops
 from toolkit.engine.backends.native.codegen.target import Target
-from toolkit.engine.backends.native.codegen.tile import Tile, plan_tile
+from toolkit.engine.backends.native.codegen.tile import RIGHT, Tile, plan_tile
 from toolkit.engine.backends.native.codegen.transpose import Transposition, plan_transposition
 from toolkit.engine.compiler.expressions import Load, Sizes, cost
 from toolkit.engine.compiler.statements import Kernel
@@ -46,7 +46,9 @@ def describe(kernel: Kernel, target: Target) -> Launch:
             for over_space, over_depth in itertools.zip_longest(by_space, by_depth, fillvalue=())
         ]
         plan = plan_tile((1, *space), depth, _with_strides(formula, full), target)
-        cycles += vectors * math.prod(depth) // 2
+        # With few rows, the time goes into fetching the right factor, at some two cycles for each cache line.
+        fetched = math.prod(size for size, stride in zip(space + depth, full[RIGHT][1:]) if stride) // 8
+        cycles += max(vectors * math.prod(depth) // 2, fetched)
     elif kernel.transposed_axis is not None:
         plan, cycles = plan_transposition(space, _with_strides(formula, by_space), target), 2 * cycles
     plan = plan or plan_loops(space, _with_strides(formula, by_space), target)

@@ -10,6 +10,7 @@ from toolkit.engine.backends.native.codegen.builder import Builder, Index, Local
 from toolkit.engine.backends.native.codegen.formula import Formula, Point, Write, ceiling, moves, unravel
 from toolkit.engine.backends.native.codegen.operations import OPERATIONS
 from toolkit.engine.backends.native.codegen.target import Target
+from toolkit.engine.compiler.expressions import COSTS
 from toolkit.engine.ops.reduction import neutral
 
 # A sum along the last axis runs in this many interleaved parts on every CPU, whatever its real vectors hold.
@@ -114,10 +115,13 @@ def _nest(
 def plan_loops(space: tuple[int, ...], formula: Formula, target: Target) -> Loops:
     last, width = len(space) - 1, space[-1]
     scatters = [write for write in formula.writes if write.shift]
-    totals = [formula.operands[write.operand] for write in formula.writes if write.combine and not write.shift]
+    totals = [formula.operands[write.place.operand] for write in formula.writes if write.combine and not write.shift]
     folded = tuple(axis for axis, size in enumerate(space) if totals and size != 1 and not totals[0].strides[axis])
     lanes = VIRTUAL_LANES if last in folded else target.lanes_for(width)
-    if any(not moves(formula.operands[write.operand].strides[last]) for write in scatters):
+    has_chain = any(COSTS.get(step.name, 0) > 10 for step in formula.steps)
+    if has_chain and last not in folded and width % (2 * lanes) == 0:
+        lanes *= 2  # Two vectors hide each other's latency: an LSTM's gates took a third less. Four spill registers.
+    if any(not moves(formula.operands[write.place.operand].strides[last]) for write in scatters):
         lanes = 1  # Neighbouring points may name the same element.
     fits = (count for count in (4, 2) if width % (count * lanes) == 0 and count * len(formula.steps) <= 48)
     vectors = next(fits, 1) if folded and last not in folded else 1

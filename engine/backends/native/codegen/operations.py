@@ -84,6 +84,7 @@ OPERATIONS: dict[str, Callable[..., Register]] = {
     "invert": operator.invert,
     "left_shift": _shift(operator.lshift),
     "right_shift": _shift(operator.rshift),
+    "fma": lambda a, b, c: a.call("fma", b, c),
     "where": Register.select,
     "random_word": random.random_word,
     **{name: getattr(transcendental, name) for name in ("exp", "expm1", "log", "log1p", "tanh", "sigmoid")},

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from toolkit.engine.backends.native.codegen.builder import Builder, Index, Local, Pointer, Register
-from toolkit.engine.backends.native.codegen.formula import Formula, Point, ceiling, moves, unravel
+from toolkit.engine.backends.native.codegen.formula import Formula, Point, ceiling, is_unit, moves, unravel
 from toolkit.engine.backends.native.codegen.target import Target
 
 Accumulate = Callable[[Index, Index], None]
@@ -34,6 +34,7 @@ class Tile(NamedTuple):
     vectors: int
     lanes: int
     ragged: bool  # Whether the last tile of each row is narrower.
+    prefetches: bool
 
     @property
     def task_counts(self) -> list[Index]:
@@ -63,7 +64,7 @@ class Tile(NamedTuple):
         return [None] * whole + ([b.first_lanes(rest, self.lanes)] if rest else [])
 
     def _tile(self, b: Builder, point: Point, row: Index, column: Index, masks: Sequence[Register | None]) -> None:
-        # A last tile that would hang over the edge moves back instead, and skips the rows that it then repeats.
+        # A last tile that would hang over the edge moves back instead. An epilogue skips the rows that it repeats.
         first = b.smaller(row, self.space[self.row_axis] - self.rows)
         columns = [
             point.at(len(self.space) - 1, column + j * self.lanes, self.lanes, mask) for j, mask in enumerate(masks)
@@ -73,17 +74,25 @@ class Tile(NamedTuple):
         varies = moves(self.formula.operands[LEFT].strides[len(self.space) - 1])  # As in a depthwise convolution.
 
         def accumulate(by_left: Index, by_right: Index) -> None:
-            weights = [each.read(RIGHT, each.places[RIGHT] + by_right) for each in columns]
+            weights = [each.read(RIGHT, by_right) for each in columns]
             for i, totals in enumerate(sums):
                 value = None
                 for each, weight, total in zip(columns, weights, totals):
                     if value is None or varies:
-                        value = each.read(LEFT, each.places[LEFT] + by_left + i * row_stride).splat(self.lanes)
+                        value = each.read(LEFT, by_left + i * row_stride).splat(self.lanes)
                     total.value = (
                         value.call("fma", weight, total.value) if dtype.is_floating else value * weight + total.value
                     )
 
+        bare = len(self.formula.steps) == 1
+        if not bare and self.prefetches:
+            self._prefetch(b, columns, first)
         self._over_depth(b, accumulate, first * row_stride, 0)
+        if bare:
+            for i, totals in enumerate(sums):
+                for each, total in zip(columns, totals):
+                    each.at(self.row_axis, first + i).with_product(total.value).write_all()
+            return
         # The epilogue is a loop over the spilled sums, which keeps a long one small and quick to compile.
         spilled: Pointer = b.scratch(self.rows * len(columns) * self.lanes, dtype)
         for position, total in enumerate(itertools.chain(*sums)):
@@ -92,6 +101,20 @@ class Tile(NamedTuple):
             for j, each in enumerate(columns):
                 total_here = (spilled + (i * len(columns) + j) * self.lanes).load(self.lanes)
                 each.at(self.row_axis, first + i).with_product(total_here).write_all()
+
+    def _prefetch(self, b: Builder, columns: Sequence[Point], first: Index) -> None:
+        """Asks for what the epilogue will read and write, so that it arrives while the sums are being formed."""
+        last = len(self.space) - 1
+        streams = [
+            (position, operand.strides[self.row_axis])
+            for position, operand in enumerate(self.formula.operands)
+            if position > RIGHT and operand.in_memory and is_unit(operand.strides[last])
+        ]
+        with b.loop(self.rows) as i:
+            for each in columns[:: max(16 // self.lanes, 1)]:
+                for position, stride in streams:
+                    if moves(stride):
+                        (each.places[position] + (first + i) * stride).prefetch()
 
     def _over_depth(self, b: Builder, accumulate: Accumulate, by_left: Index, by_right: Index, level: int = 0) -> None:
         if level == len(self.depth):
@@ -145,5 +168,14 @@ def plan_tile(space: tuple[int, ...], depth: tuple[int, ...], formula: Formula, 
     if columns * math.prod(depth) * right.dtype.size > _CACHED_FACTOR:
         order.sort(key=lambda axis: not right.strides[axis])
     return Tile(
-        space, formula, depth, row_axis, tuple(order), rows, vectors, lanes, space[last] % (vectors * lanes) != 0
+        space,
+        formula,
+        depth,
+        row_axis,
+        tuple(order),
+        rows,
+        vectors,
+        lanes,
+        space[last] % (vectors * lanes) != 0,
+        math.prod(depth) >= 64 and math.prod(space) >= 16384,
     )

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from toolkit.engine.compiler.expressions import Access, Buffer, Literal, Load, common_refinement, reshaped
-from toolkit.engine.compiler.statements import Kernel, Statement, Store
+from toolkit.engine.compiler.memory import ALIGNMENT
+from toolkit.engine.compiler.statements import Cursor, Kernel, Repeat, Statement, Store
 from toolkit.engine.compiler.values import Value
 from toolkit.engine.dtypes import DType
 from toolkit.engine.tensor import Array
@@ -22,7 +25,8 @@ Range = tuple[int, int, int]  # First, count and step.
 class Externals:
     """The memory outside the arena: the arrays that each call passes, and the constants."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int) -> None:
+        self.threads = threads  # Sizes scratch memory, and has no bearing on any result.
         self.slots = ARENA_SLOT + 1
         self.variables: dict[Variable, Value] = {}
         self.constants: list[Array] = []
@@ -56,11 +60,12 @@ class Block:
     def __init__(self, externals: Externals, outer: Block | None = None, invariant: Sequence[Value] = ()) -> None:
         self.externals = externals
         self.statements: list[Statement] = []
-        self.nodes: list[Node] = []  # Those lowered since the last kernel, which the next one is credited with.
+        self.node: Node | None = None  # The one being lowered.
         self._outer = outer
         self._invariant = {buffer for value in invariant for buffer in value.buffers}
         self._own: set[Buffer] = set()
-        self._paddings: dict[Value, tuple[Sequence[tuple[int, int]], Value]] = {}
+        self._paddings: dict[Value, Sequence[tuple[int, int]]] = {}  # How many zeros lie around a view.
+        self._thread_cursors: list[Cursor] = []
         self.moved: dict[Value, Value] = {}  # Values that are better read from somewhere else from now on.
 
     def allocate(self, shape: Sequence[int], dtype: DType) -> Value:
@@ -69,14 +74,14 @@ class Block:
         return value
 
     def emit(self, kernel: Kernel) -> None:
-        kernel.nodes = list(self.nodes)
+        kernel.origin = self.node and self.node.origin
         self.statements.append(kernel)
 
     def store(self, target: Value, value: Value, *, partial: bool = False) -> None:
         """Writes a value to a view of the same shape."""
         if value.size:
             space, [place, formula] = self.over_one_space([target, value])
-            self.emit(Kernel(space, [Store(place, formula, partial=partial)], []))
+            self.emit(Kernel(space, [Store(place, formula, partial=partial)]))
 
     def over_one_space(self, values: Sequence[Value]) -> tuple[tuple[int, ...], list[Any]]:
         """A space that suits all these values of one shape, and their formulas over it."""
@@ -138,18 +143,47 @@ class Block:
             return self.in_memory(x)
         ranges = [(before, size, 1) for size, (before, _) in zip(x.shape, widths)]
         shape = tuple(size + (before + after) for size, (before, after) in zip(x.shape, widths))
-        known_widths, known = self._paddings.get(x, (None, x))
-        if known_widths == widths:
-            return known
+        if x in self._paddings and np.all(np.greater_equal(self._paddings[x], widths)):
+            strides = x.load.access.strides
+            if all(stride or size == 1 for stride, size in zip(strides, shape)):
+                return strided(x, shape, strides, -sum(before * step for (before, _), step in zip(widths, strides)))
         whole = self.surrounded(x, shape, ranges)
         self.moved[x] = whole.slices(ranges)
-        self._paddings[self.moved[x]] = widths, whole
+        self._paddings[self.moved[x]] = widths
         return whole
+
+    @contextmanager
+    def stepping(
+        self, views: Sequence[Value], *, reverse: bool = False, parallel: bool = False, invariant: Sequence[Value] = ()
+    ) -> Iterator[tuple[Block, list[Value]]]:
+        """A loop along the first axis of some views. Gives its body, and each view's element at the current step."""
+        cursors, elements = [], []
+        for view in views:
+            (offset, (stride, *strides)), size = view.load.access, view.dtype.size
+            window, first = Buffer(within=buffer_of(view)), offset + (view.shape[0] - 1) * stride * reverse
+            cursors.append(Cursor(window, first * size, (-stride if reverse else stride) * size))
+            elements.append(strided(Value.stored(window, (), view.dtype), view.shape[1:], strides))
+        body = Block(self.externals, self, invariant)
+        body.node, body._thread_cursors = self.node, cursors if parallel else self._thread_cursors
+        yield body, elements
+        self.statements.append(Repeat(body.statements, views[0].shape[0], cursors, parallel))
+
+    def scratch(self, shape: Sequence[int], dtype: DType) -> Value:
+        """Within a parallel loop, memory of the thread's own."""
+        size = int(math.prod(shape)) * dtype.size
+        size += -size % ALIGNMENT
+        window = Buffer(within=Buffer(size * self.externals.threads))
+        self._thread_cursors.append(Cursor(window, 0, size, per_thread=True))
+        return Value.stored(window, shape, dtype)
+
+    def is_invariant(self, value: Value) -> bool:
+        """Whether this block is a loop's body, and the value is the same at every step."""
+        return bool(self._outer) and value.buffers <= self._invariant
 
     def hoisted_copy(self, value: Value) -> Value:
         """A copy, made outside as many loops as leave the value unchanged."""
-        if self._outer and value.buffers <= self._invariant:
-            self._outer.nodes = self.nodes
+        if self._outer and self.is_invariant(value):
+            self._outer.node = self.node
             result = self._outer.hoisted_copy(value)
             self._invariant |= result.buffers
             return result

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from toolkit.engine.backends.native.lowering import winograd
 from toolkit.engine.backends.native.lowering.block import Block, strided
 from toolkit.engine.backends.native.lowering.products import contract
 from toolkit.engine.compiler.values import Value
@@ -32,6 +33,10 @@ def _padded_input(block: Block, op: Convolving, x: Value) -> Value:
     return block.padded(x, [(0, 0), *op.padding, (0, 0)])
 
 
+def _befores(op: Convolving) -> list[int]:
+    return [before for before, _ in op.padding]
+
+
 def _sliding(op: Convolving, x: Value) -> tuple[list[int], list[int]]:
     """How far the input moves from one window to the next, and from one tap to the next."""
     steps = x.load.access.strides[1:-1]
@@ -41,6 +46,8 @@ def _sliding(op: Convolving, x: Value) -> tuple[list[int], list[int]]:
 def conv(block: Block, op: Conv, result: Spec, x: Value, kernel: Value) -> Value:
     if not kernel.size:
         return Value.filled(result.shape, 0, result.dtype)
+    if winograd.suits(op, kernel.shape, result.shape, result.dtype):
+        return winograd.convolve(block, x, block.in_memory(kernel), _befores(op), result.shape)
     x, kernel = _padded_input(block, op, x), block.in_memory(kernel)
     (image, *_, channel), (*taps, row, column) = x.load.access.strides, kernel.load.access.strides
     (between, within), (*window, channels, filters) = _sliding(op, x), kernel.shape
@@ -58,6 +65,8 @@ def conv(block: Block, op: Conv, result: Spec, x: Value, kernel: Value) -> Value
 def kernel_gradient(block: Block, op: ConvKernelGradient, result: Spec, x: Value, y: Value) -> Value:
     if not y.size:
         return Value.filled(result.shape, 0, result.dtype)
+    if winograd.suits(op, result.shape, y.shape, result.dtype):
+        return winograd.kernel_gradient(block, x, y, _befores(op))
     x, y = _padded_input(block, op, x), block.in_memory(y)
     (image, *_, channel), (*positions, column) = x.load.access.strides, y.load.access.strides
     (between, within), channels, filters = _sliding(op, x), result.shape[-2], result.shape[-1] // op.groups
@@ -97,7 +106,12 @@ def _spacing(progression: Sequence[int]) -> int:
 def input_gradient(block: Block, op: ConvInputGradient, result: Spec, y: Value, kernel: Value) -> Value:
     if not y.size:
         return Value.filled(result.shape, 0, result.dtype)
-    befores = [before for before, _ in op.padding]
+    befores = _befores(op)
+    if winograd.suits(
+        op, kernel.shape, result.shape, result.dtype
+    ):  # It is a convolution with the kernel turned round.
+        turned = block.copy(block.in_memory(kernel).slices([(2, 3, -1)] * 2).transpose((0, 1, 3, 2)))
+        return winograd.convolve(block, y, turned, [2 - before for before in befores], result.shape)
     by_axis = list(map(_phases, op.spatial, kernel.shape, op.strides, op.dilations, befores))
     margins = [
         (

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from toolkit.engine import dtypes
 from toolkit.engine.backends.native.codegen.operations import implements
 from toolkit.engine.backends.native.lowering import convolutions, layout, products, reductions
-from toolkit.engine.backends.native.lowering.block import Block, Externals, buffer_of, strided
-from toolkit.engine.compiler.expressions import Apply, Buffer, Literal, cost
+from toolkit.engine.backends.native.lowering.block import Block, Externals, buffer_of
+from toolkit.engine.compiler.expressions import Apply, Literal, cost
 from toolkit.engine.compiler.fusion import fuse
-from toolkit.engine.compiler.statements import Choose, Cursor, Repeat, Statement, Verify
+from toolkit.engine.compiler.statements import Choose, Repeat, Statement, Verify
 from toolkit.engine.compiler.values import Value
 from toolkit.engine.ops.checks import Check
 from toolkit.engine.ops.conversion import Constant
@@ -75,8 +75,8 @@ class Lowered(NamedTuple):
     externals: Externals
 
 
-def lower(graph: Graph) -> Lowered:
-    block = Block(Externals())
+def lower(graph: Graph, threads: int) -> Lowered:
+    block = Block(Externals(threads))
     inputs, outputs = (
         [block.externals.argument(x.shape, x.dtype) for x in side] for side in (graph.inputs, graph.outputs)
     )
@@ -94,24 +94,34 @@ class _Lowering:
         self._uses = Counter([*graph.outputs, *(x for node in graph.nodes for x in node.inputs)])
         self._assigned: dict[Variable, Value] = {}
         self._wanted_in_memory = set(graph.outputs)
+        self._slices: dict[Symbol, list[Symbol]] = defaultdict(list)
         for node in reversed(graph.nodes):
+            if isinstance(node.op, Slice):
+                self._slices[node.inputs[0]] += node.outputs
             viewed = isinstance(node.op, _VIEWS) and node.outputs[0] in self._wanted_in_memory
             if viewed or node.op.costly or isinstance(node.op, (Check, Gather)):
                 self._wanted_in_memory.update(node.inputs)
 
     def run(self, targets: Sequence[Value], carries: Sequence[Value] = ()) -> None:
         """Lowers the graph. Its first outputs overwrite `carries`, and the others go to `targets`."""
+        # Inputs that are passed straight out go first, so that a carry is free to be overwritten in place.
+        pending = []
+        for y, target in zip(self._graph.outputs[len(carries) :], targets):
+            if y in self._values:
+                self._block.store(target, self._values[y])
+            else:
+                pending.append((y, target))
         for node in self._graph.nodes:
-            self._block.nodes = [node]
+            self._block.node = node
             for symbol, value in zip(node.outputs, self._lower(node)):
                 self._values[symbol] = self._settled(symbol, value)
             for x in node.inputs:
                 self._uses[x] -= 1
                 if not self._uses[x]:
                     del self._values[x]
-        results = self._get(self._graph.outputs)
-        for value, target in zip(results[len(carries) :], targets):
-            self._block.deliver(value, target)
+        for y, target in pending:
+            self._block.deliver(*self._get([y]), target)
+        results = self._get(self._graph.outputs[: len(carries)])
         self._values.clear()
         self._overwrite([*zip(carries, results), *self._take_assignments()])
 
@@ -122,8 +132,15 @@ class _Lowering:
         """The value, computed now if its consumers would otherwise each compute it."""
         if value.in_memory or isinstance(value.formula, Literal):
             return value
-        shared = self._uses[symbol] > 1 and (symbol in self._wanted_in_memory or not value.is_cheap)
+        repeated = self._uses[symbol] > 1 and not self._is_only_split(symbol)
+        shared = repeated and (symbol in self._wanted_in_memory or not value.is_cheap)
         return self._block.copy(value) if shared or cost(value.formula) > _LONGEST_FORMULA else value
+
+    def _is_only_split(self, symbol: Symbol) -> bool:
+        """Whether the consumers are slices that together take each element about once."""
+        slices = self._slices[symbol]
+        taken = sum(math.prod(y.shape) for y in slices)
+        return len(slices) == self._uses[symbol] and taken <= math.prod(symbol.shape)
 
     def _lower(self, node: Node) -> Sequence[Value]:
         op, block = node.op, self._block
@@ -197,20 +214,14 @@ class _Lowering:
         for carry in carries:
             buffer_of(carry).overwritten = True
         invariants = [self._invariant(x) for x in invariants]
-        stepping = [_stepping(block.in_memory(x), op.reverse) for x in (*sequences, *stacked)]
-        cursors, elements = [cursor for cursor, _ in stepping], [element for _, element in stepping]
-        body = Block(block.externals, block, invariants)
-        _Lowering(body, op.body, [*carries, *elements[: op.sequences], *invariants]).run(
-            elements[op.sequences :], carries
-        )
-        block.statements.append(Repeat(body.statements, sequences[0].shape[0] if sequences else carries[0], cursors))
+        if isinstance(op, While):
+            body = Block(block.externals, block, invariants)
+            _Lowering(body, op.body, [*carries, *invariants]).run((), carries)
+            block.statements.append(Repeat(body.statements, carries[0]))
+            return carries
+        views = [*map(block.in_memory, sequences), *stacked]
+        with block.stepping(views, reverse=op.reverse, invariant=invariants) as (body, elements):
+            _Lowering(body, op.body, [*carries, *elements[: op.sequences], *invariants]).run(
+                elements[op.sequences :], carries
+            )
         return [*carries, *stacked]
-
-
-def _stepping(sequence: Value, reverse: bool) -> tuple[Cursor, Value]:
-    """A cursor that walks the first axis, and the element under it."""
-    (offset, (stride, *strides)), size = sequence.load.access, sequence.dtype.size
-    window = Buffer(within=buffer_of(sequence))
-    first = offset + (sequence.shape[0] - 1) * stride * reverse
-    element = strided(Value.stored(window, (), sequence.dtype), sequence.shape[1:], strides)
-    return Cursor(window, first * size, (-stride if reverse else stride) * size), element

@@ -125,5 +125,5 @@ def scatter(block: Block, op: Scatter, result: Spec, x: Value, indices: Value, r
         rows, strides = block.aligned(rows), whole.load.access.strides
         shift = _shift(block, indices, rows.shape, len(rows.shape) - 1, x.shape[0], strides[0])
         target = Load(whole.load.buffer, x.dtype, Access(0, (0, *strides[1:])), shift)
-        block.emit(Kernel(rows.shape, [Store(target, rows.formula, "add" if op.accumulate else None)], []))
+        block.emit(Kernel(rows.shape, [Store(target, rows.formula, "add" if op.accumulate else None)]))
     return whole

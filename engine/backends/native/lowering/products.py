@@ -59,7 +59,7 @@ def _tile(block: Block, left: Value, right: Value, result: Value, partial_store:
     column = len(result.shape) - 1
     if not right.load.access.strides[column]:  # The right factor is the one that is read as vectors.
         left, right = right, left
-    if _should_pack(right, column):
+    if _should_pack(right, column, block.is_invariant(right)):
         width = result.shape[column]
         if width > _PANEL and width % _PANEL == 0 and type(width) is int:
             space = (*result.shape[:column], width // _PANEL, _PANEL)
@@ -67,16 +67,16 @@ def _tile(block: Block, left: Value, right: Value, result: Value, partial_store:
             column += 1
         right = _packed(block, right, column)
     store = Store(result.load, Apply("product", result.dtype), partial=partial_store)
-    block.emit(Kernel(result.shape, [store], [], Product(left.shape[column + 1 :], left.load, right.load)))
+    block.emit(Kernel(result.shape, [store], Product(left.shape[column + 1 :], left.load, right.load)))
 
 
-def _should_pack(right: Value, column: int) -> bool:
+def _should_pack(right: Value, column: int, is_reused: bool) -> bool:
     strides = right.load.access.strides
     rows = right.size // _footprint(right)
     if strides[column] not in (0, 1):
         return rows > 1 or 1 in strides
     # Rows that are a multiple of 1 KB apart compete for a few cache sets.
-    return rows >= _ROWS_WORTH_PACKING and strides[-1] > 0 and strides[-1] * right.dtype.size % 1024 == 0
+    return (is_reused or rows >= _ROWS_WORTH_PACKING) and strides[-1] > 0 and strides[-1] * right.dtype.size % 1024 == 0
 
 
 def _packed(block: Block, right: Value, column: int) -> Value:

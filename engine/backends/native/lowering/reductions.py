@@ -57,7 +57,7 @@ def fold(block: Block, x: Value, axes: Sequence[int], combine: str, may_split: b
 
 def _kernel(block: Block, x: Value, axes: Sequence[int], combine: str) -> Value:
     result = block.allocate([1 if axis in axes else size for axis, size in enumerate(x.shape)], x.dtype)
-    block.emit(Kernel(x.shape, [Store(result.load, x.formula, combine)], []))
+    block.emit(Kernel(x.shape, [Store(result.load, x.formula, combine)]))
     return result
 
 
