@@ -70,7 +70,7 @@ def get(identifier: Any) -> Any:
     if isinstance(identifier, str):
         identifier = _SPELLINGS.get(identifier.lower(), identifier)
     found = deserialize(identifier) if isinstance(identifier, (str, Mapping)) else identifier
-    found = found() if isinstance(found, type) and issubclass(found, Optimizer) else found
+    found = found() if isinstance(found, type) else found
     if found is not None and not isinstance(found, Optimizer):
         raise ValueError(f"{identifier!r:.100} is not an optimizer. Pass one such as `optimizers.Adam()`, or 'adam'.")
     return found

@@ -41,7 +41,7 @@ class Nadam(Optimizer):
         )
 
     def _decay(self, step: Tensor) -> Tensor:
-        return (1 - 0.5 * ops.power(0.96, step)) * self.beta_1
+        return ops.multiply(1 - 0.5 * ops.power(0.96, step), self.beta_1)
 
     def _begin_update(self) -> None:
         self._decay_product.assign(self._decay_product * self._decay(self._step_number(self._decay_product.dtype)))

@@ -135,4 +135,4 @@ def _rising(boundaries: Sequence[float]) -> list[float]:
 def _quantiles(parts: Sequence[Array], shares: Array) -> Array:
     values, counts = np.concatenate(parts, 1)
     order = np.argsort(values, kind="stable")
-    return np.interp(shares * counts.sum(), np.cumsum(counts[order]), values[order])
+    return np.asarray(np.interp(shares * counts.sum(), np.cumsum(counts[order]), values[order]))

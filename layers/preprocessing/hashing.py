@@ -60,7 +60,8 @@ def bin_of(value: bytes | int, bins: int, salt: Sequence[int] | None) -> int:
 class _Binning(Layer):
     def __init__(self, num_bins: int, output_mode: str, sparse: bool, **kwargs: Any) -> None:
         dtype = kwargs.pop("dtype", None) or ("int64" if output_mode == "int" else defaults.floatx())
-        super().__init__(dtype=dtype, **{"autocast": False} | kwargs)
+        kwargs.setdefault("autocast", False)
+        super().__init__(dtype=dtype, **kwargs)
         refuse_unsupported(self, sparse=sparse)
         self.num_bins = require_integer("num_bins", num_bins)
         self.output_mode = output_mode

@@ -20,7 +20,7 @@ from toolkit.layers.preprocessing.categories import VECTOR_MODES, encode
 from toolkit.layers.preprocessing.hashing import Salt, as_integers, require_salt
 
 
-class IndexLookup(Layer):
+class IndexLookup(vocabulary_files.VocabularyAssets, Layer):
     """Indices go to the mask token (in "int" mode only), then to unknown tokens, then to the vocabulary."""
 
     encoding = "utf-8"
@@ -44,7 +44,8 @@ class IndexLookup(Layer):
         **kwargs: Any,
     ) -> None:
         kwargs.pop("has_input_vocabulary", None)  # Keras 2 stored what `vocabulary` tells anyway.
-        super().__init__(**{"autocast": False} | kwargs)
+        kwargs.setdefault("autocast", False)
+        super().__init__(**kwargs)
         refuse_unsupported(self, sparse=sparse)
         output_mode = {"binary": "multi_hot", "tf-idf": "tf_idf"}.get(output_mode, output_mode)
         self.output_mode = require_choice("output_mode", output_mode, "int", *VECTOR_MODES, "tf_idf")
@@ -160,7 +161,7 @@ class IndexLookup(Layer):
         return np.concatenate([[math.fsum(idf) / max(len(idf), 1)] * self.num_oov_indices, idf]).astype(np.float32)
 
     def _install(self, tokens: list[Any], idf: Array | None) -> None:
-        self._tokens, self._idf = tokens, idf
+        self._tokens, self._idf, self._in_config = tokens, idf, False
         self._indices = {token: index for index, token in enumerate(tokens, self._first_unknown + self.num_oov_indices)}
         self._invalidate_traces()
 
@@ -184,7 +185,6 @@ class IndexLookup(Layer):
         tokens = [token for _, token in ranked if token not in reserved][:room]
         idf = np.array([math.log(1 + rows / (1 + documents[token])) for token in tokens], np.float32)
         self._install(tokens, self._with_unknown(idf) if self.output_mode == "tf_idf" else None)
-        self._in_config = False
 
     def _padded_idf(self, size: int) -> Array:
         idf = np.zeros(0, np.float32) if self._idf is None else self._idf
@@ -240,15 +240,17 @@ class IndexLookup(Layer):
 
     def load_own_variables(self, store: MutableMapping[str, Any]) -> None:
         if "idf_weights" in store:
-            self._idf = np.array(store["idf_weights"], np.float32)
+            idf = np.array(store["idf_weights"], np.float32)
+            self._idf = idf[: self.vocabulary_size()] if self._in_config else idf
             self._invalidate_traces()
 
-    def save_assets(self, dir_path: str) -> None:
-        if self._tokens is not None and not self._in_config:
-            vocabulary_files.save_asset(dir_path, [str(self._stored(token)) for token in self._all_tokens()])
+    def _get_assets(self) -> dict[str, bytes]:
+        if self._tokens is None or self._in_config:
+            return {}
+        return vocabulary_files.to_assets([str(self._stored(token)) for token in self._all_tokens()])
 
-    def load_assets(self, dir_path: str | None) -> None:
-        if (lines := vocabulary_files.load_asset(dir_path)) is not None:
+    def _set_assets(self, assets: Mapping[str, bytes]) -> None:
+        if (lines := vocabulary_files.from_assets(assets)) is not None:
             self._install(self._without_specials(list(map(self._as_token, lines))), self._idf)
 
 

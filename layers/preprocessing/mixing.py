@@ -66,15 +66,15 @@ class _Mixing(_Boxes):
         count = ops.dims(images)[0]
         return (ops.iota(count) + random.integers((), 1, larger(count, 2), self.generator)) % count
 
-    def _images(self, images: Tensor, drawn: Any) -> Tensor:
+    def _images(self, images: Tensor, drawn: tuple[Tensor, Tensor]) -> Tensor:
         partners, share = drawn
         return images * (1 - share) + ops.gather(images, partners, checked=False) * share
 
-    def _masks(self, masks: Tensor, drawn: Any) -> Tensor:
+    def _masks(self, masks: Tensor, drawn: tuple[Tensor, Tensor]) -> Tensor:
         partners, share = drawn
         return ops.where(share > 0.5, ops.gather(masks, partners, checked=False), masks)
 
-    def _labels(self, labels: Tensor, drawn: Any) -> Tensor:
+    def _labels(self, labels: Tensor, drawn: tuple[Tensor, Tensor]) -> Tensor:
         if labels.ndim < 2 and not labels.dtype.is_floating:
             raise ValueError(f"Layer {self.name!r} blends labels, so they must be one-hot, not integers.")
         partners, share = drawn

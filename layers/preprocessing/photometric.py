@@ -187,7 +187,7 @@ class RandomPosterization(_Recolor):
         **kwargs: Any,
     ) -> None:
         super().__init__(value_range, seed, data_format, **kwargs)
-        self.factor = require_interval("factor", factor, 1, 8, start=1)
+        self.factor = tuple(map(round, require_interval("factor", factor, 1, 8, start=1)))
 
     def _recolored(self, images: Tensor) -> Tensor:
         bits, black = ops.cast(self._uniform(images, self.factor), "int32"), self.value_range[0]

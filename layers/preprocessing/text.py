@@ -13,11 +13,12 @@ from toolkit.engine import Spec, Tensor, context, ops
 from toolkit.engine.ops.host import HostFunction
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Array
-from toolkit.layers.arguments import is_integer, refuse_unsupported, require_choice, require_integer, require_integers
+from toolkit.layers.arguments import refuse_unsupported, require_choice, require_integer, require_integers
 from toolkit.layers.layer import Layer
 from toolkit.layers.preprocessing.adapting import batches
 from toolkit.layers.preprocessing.index_lookup import without_vocabulary_path
 from toolkit.layers.preprocessing.lookups import StringLookup
+from toolkit.layers.preprocessing.vocabulary_files import VocabularyAssets
 
 _PUNCTUATION = string.punctuation.encode()
 _STANDARDS: dict[str, Callable[[bytes], bytes]] = {
@@ -63,7 +64,7 @@ def _padded(rows: Sequence[list[bytes]], leading: Sequence[int], width: int | No
 
 
 @builtin("keras.layers")
-class TextVectorization(Layer):
+class TextVectorization(VocabularyAssets, Layer):
     """Standardizes text, splits it, forms n-grams and looks them up. Index 0 is padding and 1 is an unknown token.
 
     As in Keras, the built-in rules know only ASCII's letters, punctuation and white space.
@@ -147,9 +148,7 @@ class TextVectorization(Layer):
             (texts,) = HostFunction("split", pieces, lambda spec: Spec((*spec.shape, None), "string"))(texts)
         if split is None and self.ngrams is None:
             return texts if width is None or not texts.ndim else _fitted(texts, width)
-        ngrams: Any = (
-            range(1, (self.ngrams or 1) + 1) if self.ngrams is None or is_integer(self.ngrams) else self.ngrams
-        )
+        ngrams = self.ngrams if isinstance(self.ngrams, Sequence) else range(1, (self.ngrams or 1) + 1)
 
         def result(spec: Spec) -> Spec:
             return Spec((*(spec.shape if split else spec.shape[:-1]), width), "string")
@@ -188,11 +187,11 @@ class TextVectorization(Layer):
     def load_own_variables(self, store: MutableMapping[str, Any]) -> None:
         self._lookup_layer.load_own_variables(store)
 
-    def save_assets(self, dir_path: str) -> None:
-        self._lookup_layer.save_assets(dir_path)
+    def _get_assets(self) -> dict[str, bytes]:
+        return self._lookup_layer._get_assets()
 
-    def load_assets(self, dir_path: str | None) -> None:
-        self._lookup_layer.load_assets(dir_path)
+    def _set_assets(self, assets: Mapping[str, bytes]) -> None:
+        self._lookup_layer._set_assets(assets)
 
 
 def _fitted(tokens: Tensor, width: int) -> Tensor:

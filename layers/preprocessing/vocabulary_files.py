@@ -6,7 +6,7 @@ import codecs
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 _MARKS = {
@@ -36,16 +36,34 @@ def read_vocabulary(path: str | os.PathLike[str], encoding: str) -> list[str]:
     return re.split(r"\r?\n" if "\n" in text else r"\r", text.rstrip("\r\n")) if text.strip("\r\n") else []
 
 
-def save_asset(folder: str | os.PathLike[str], tokens: Sequence[str]) -> None:
-    """Writes Keras's file of lines and, if a token would not survive as a line, an exact copy beside it."""
-    Path(folder, _LINES).write_bytes("\n".join(tokens).encode(errors="surrogateescape"))
+def to_assets(tokens: Sequence[str]) -> dict[str, bytes]:
+    """Keras's file of lines and, if a token would not survive as a line, an exact copy beside it."""
+    assets = {_LINES: "\n".join(tokens).encode(errors="surrogateescape")}
     if any("\n" in token or "\r" in token for token in tokens):
-        Path(folder, _EXACT).write_text(json.dumps(list(tokens)), "ascii")
+        assets[_EXACT] = json.dumps(list(tokens)).encode()
+    return assets
 
 
-def load_asset(folder: str | os.PathLike[str] | None) -> list[str] | None:
-    if folder is None or not Path(folder, _LINES).is_file():
-        return None
-    if Path(folder, _EXACT).is_file():
-        return list(map(str, json.loads(Path(folder, _EXACT).read_bytes())))
-    return re.split(r"\r?\n", Path(folder, _LINES).read_bytes().decode(errors="surrogateescape"))
+def from_assets(assets: Mapping[str, bytes]) -> list[str] | None:
+    if _EXACT in assets:
+        return list(map(str, json.loads(assets[_EXACT])))
+    return re.split(r"\r?\n", assets[_LINES].decode(errors="surrogateescape")) if _LINES in assets else None
+
+
+class VocabularyAssets:
+    """Model files take assets as bytes. This adds Keras's methods that keep them in a folder."""
+
+    def _get_assets(self) -> dict[str, bytes]:
+        raise NotImplementedError
+
+    def _set_assets(self, assets: Mapping[str, bytes]) -> None:
+        raise NotImplementedError
+
+    def save_assets(self, dir_path: str | os.PathLike[str]) -> None:
+        Path(dir_path, _EXACT).unlink(missing_ok=True)
+        for name, content in self._get_assets().items():
+            Path(dir_path, name).write_bytes(content)
+
+    def load_assets(self, dir_path: str | os.PathLike[str]) -> None:
+        paths = (Path(dir_path, name) for name in (_LINES, _EXACT))
+        self._set_assets({path.name: path.read_bytes() for path in paths if path.is_file()})

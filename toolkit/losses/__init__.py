@@ -22,7 +22,7 @@ from toolkit.losses.crossentropy import (
     sparse_categorical_crossentropy,
 )
 from toolkit.losses.hinges import CategoricalHinge, Hinge, SquaredHinge, categorical_hinge, hinge, squared_hinge
-from toolkit.losses.loss import Loss
+from toolkit.losses.loss import Loss, Reduction
 from toolkit.losses.overlap import Dice, Tversky, dice, tversky
 from toolkit.losses.pairs import Circle, circle
 from toolkit.losses.regression import (
@@ -77,6 +77,7 @@ __all__ = [
     "MeanSquaredError",
     "MeanSquaredLogarithmicError",
     "Poisson",
+    "Reduction",
     "SparseCategoricalCrossentropy",
     "SquaredHinge",
     "Tversky",

@@ -9,7 +9,7 @@ from toolkit.engine import ops, scan
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.layers.masking import get_mask
-from toolkit.losses.loss import AVERAGE, LossFunctionWrapper, Reduction
+from toolkit.losses.loss import AVERAGE, LossFunctionWrapper
 from toolkit.losses.operands import (
     as_floats,
     check_labels,
@@ -57,5 +57,5 @@ def _shifted(x: Tensor, by: int, fill: float) -> Tensor:
 class CTC(LossFunctionWrapper):
     """Connectionist temporal classification on logits. Class 0 is the blank, and pads the labels."""
 
-    def __init__(self, reduction: Reduction = AVERAGE, name: str = "ctc", dtype: Any = None) -> None:
+    def __init__(self, reduction: str | None = AVERAGE, name: str = "ctc", dtype: Any = None) -> None:
         super().__init__(ctc, reduction, name, dtype)

@@ -10,7 +10,7 @@ from toolkit.engine.defaults import epsilon
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.layers.masking import get_mask, set_mask
-from toolkit.losses.loss import AVERAGE, LossFunctionWrapper, Reduction
+from toolkit.losses.loss import AVERAGE, LossFunctionWrapper
 from toolkit.losses.operands import (
     align,
     align_labels,
@@ -195,7 +195,7 @@ class BinaryCrossentropy(LossFunctionWrapper):
         from_logits: bool = False,
         label_smoothing: float = 0.0,
         axis: int = -1,
-        reduction: Reduction = AVERAGE,
+        reduction: str | None = AVERAGE,
         name: str = "binary_crossentropy",
         dtype: Any = None,
     ) -> None:
@@ -222,7 +222,7 @@ class BinaryFocalCrossentropy(LossFunctionWrapper):
         from_logits: bool = False,
         label_smoothing: float = 0.0,
         axis: int = -1,
-        reduction: Reduction = AVERAGE,
+        reduction: str | None = AVERAGE,
         name: str = "binary_focal_crossentropy",
         dtype: Any = None,
     ) -> None:
@@ -249,7 +249,7 @@ class CategoricalCrossentropy(LossFunctionWrapper):
         from_logits: bool = False,
         label_smoothing: float = 0.0,
         axis: int = -1,
-        reduction: Reduction = AVERAGE,
+        reduction: str | None = AVERAGE,
         name: str = "categorical_crossentropy",
         dtype: Any = None,
     ) -> None:
@@ -275,7 +275,7 @@ class CategoricalFocalCrossentropy(LossFunctionWrapper):
         from_logits: bool = False,
         label_smoothing: float = 0.0,
         axis: int = -1,
-        reduction: Reduction = AVERAGE,
+        reduction: str | None = AVERAGE,
         name: str = "categorical_focal_crossentropy",
         dtype: Any = None,
     ) -> None:
@@ -300,7 +300,7 @@ class SparseCategoricalCrossentropy(LossFunctionWrapper):
         self,
         from_logits: bool = False,
         ignore_class: int | None = None,
-        reduction: Reduction = AVERAGE,
+        reduction: str | None = AVERAGE,
         axis: int = -1,
         name: str = "sparse_categorical_crossentropy",
         dtype: Any = None,
@@ -323,7 +323,7 @@ class CategoricalGeneralizedCrossEntropy(LossFunctionWrapper):
     def __init__(
         self,
         q: float = 0.5,
-        reduction: Reduction = AVERAGE,
+        reduction: str | None = AVERAGE,
         name: str = "categorical_generalized_cross_entropy",
         dtype: Any = None,
     ) -> None:
@@ -336,5 +336,5 @@ class CategoricalGeneralizedCrossEntropy(LossFunctionWrapper):
 class KLDivergence(LossFunctionWrapper):
     """The Kullback-Leibler divergence of the predicted distribution from the target one."""
 
-    def __init__(self, reduction: Reduction = AVERAGE, name: str = "kl_divergence", dtype: Any = None) -> None:
+    def __init__(self, reduction: str | None = AVERAGE, name: str = "kl_divergence", dtype: Any = None) -> None:
         super().__init__(kl_divergence, reduction, name, dtype)

@@ -7,7 +7,7 @@ from typing import Any
 from toolkit.engine import ops
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
-from toolkit.losses.loss import AVERAGE, LossFunctionWrapper, Reduction
+from toolkit.losses.loss import AVERAGE, LossFunctionWrapper
 from toolkit.losses.operands import (
     align,
     per_element,
@@ -45,7 +45,7 @@ def categorical_hinge(y_true: TensorLike, y_pred: TensorLike) -> Tensor:
 class Hinge(LossFunctionWrapper):
     """`max(1 - y_true * y_pred, 0)`, for targets of -1 and 1, or of 0 and 1."""
 
-    def __init__(self, reduction: Reduction = AVERAGE, name: str = "hinge", dtype: Any = None) -> None:
+    def __init__(self, reduction: str | None = AVERAGE, name: str = "hinge", dtype: Any = None) -> None:
         super().__init__(hinge, reduction, name, dtype)
 
 
@@ -53,7 +53,7 @@ class Hinge(LossFunctionWrapper):
 class SquaredHinge(LossFunctionWrapper):
     """The square of `Hinge`."""
 
-    def __init__(self, reduction: Reduction = AVERAGE, name: str = "squared_hinge", dtype: Any = None) -> None:
+    def __init__(self, reduction: str | None = AVERAGE, name: str = "squared_hinge", dtype: Any = None) -> None:
         super().__init__(squared_hinge, reduction, name, dtype)
 
 
@@ -61,5 +61,5 @@ class SquaredHinge(LossFunctionWrapper):
 class CategoricalHinge(LossFunctionWrapper):
     """How far the right class falls short of leading the others by 1, for one-hot targets."""
 
-    def __init__(self, reduction: Reduction = AVERAGE, name: str = "categorical_hinge", dtype: Any = None) -> None:
+    def __init__(self, reduction: str | None = AVERAGE, name: str = "categorical_hinge", dtype: Any = None) -> None:
         super().__init__(categorical_hinge, reduction, name, dtype)

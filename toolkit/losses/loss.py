@@ -22,9 +22,15 @@ from toolkit.losses.operands import (
 )
 
 AVERAGE = "sum_over_batch_size"
-Reduction = str | None
-
 _REDUCTIONS = (AVERAGE, "mean", "mean_with_sample_weight", "sum", "none", None)
+
+
+class Reduction:
+    """The names that `tf.keras` gives the reductions."""
+
+    AUTO = SUM_OVER_BATCH_SIZE = AVERAGE
+    NONE = "none"
+    SUM = "sum"
 
 
 def result_dtype(dtype: Any) -> DType:
@@ -39,7 +45,7 @@ class Loss(Versioned):
     The default reduction divides the weighted sum by the number of values that are not masked.
     """
 
-    def __init__(self, name: str | None = None, reduction: Reduction = AVERAGE, dtype: Any = None) -> None:
+    def __init__(self, name: str | None = None, reduction: str | None = AVERAGE, dtype: Any = None) -> None:
         # Keras 2 files call the default "auto".
         self.reduction = AVERAGE if reduction == "auto" else reduction
         if self.reduction not in _REDUCTIONS:
@@ -96,7 +102,7 @@ class LossFunctionWrapper(Loss):
     def __init__(
         self,
         fn: Callable[..., TensorLike],
-        reduction: Reduction = AVERAGE,
+        reduction: str | None = AVERAGE,
         name: str | None = None,
         dtype: Any = None,
         **kwargs: Any,

@@ -8,7 +8,7 @@ from toolkit.engine import ops
 from toolkit.engine.defaults import epsilon
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
-from toolkit.losses.loss import AVERAGE, LossFunctionWrapper, Reduction
+from toolkit.losses.loss import AVERAGE, LossFunctionWrapper
 from toolkit.losses.operands import (
     align,
     per_position,
@@ -36,7 +36,9 @@ def tversky(y_true: TensorLike, y_pred: TensorLike, alpha: float = 0.5, beta: fl
 class Dice(LossFunctionWrapper):
     """One minus the Dice coefficient over `axis`, or over the whole batch."""
 
-    def __init__(self, reduction: Reduction = AVERAGE, name: str = "dice", axis: Any = None, dtype: Any = None) -> None:
+    def __init__(
+        self, reduction: str | None = AVERAGE, name: str = "dice", axis: Any = None, dtype: Any = None
+    ) -> None:
         super().__init__(dice, reduction, name, dtype, axis=axis)
 
 
@@ -48,7 +50,7 @@ class Tversky(LossFunctionWrapper):
         self,
         alpha: float = 0.5,
         beta: float = 0.5,
-        reduction: Reduction = AVERAGE,
+        reduction: str | None = AVERAGE,
         name: str = "tversky",
         axis: Any = None,
         dtype: Any = None,

@@ -8,7 +8,7 @@ from toolkit.engine import ops
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.layers.masking import set_mask
-from toolkit.losses.loss import AVERAGE, LossFunctionWrapper, Reduction
+from toolkit.losses.loss import AVERAGE, LossFunctionWrapper
 from toolkit.losses.operands import (
     align_labels,
     blank,
@@ -56,7 +56,7 @@ class Circle(LossFunctionWrapper):
         gamma: float = 80.0,
         margin: float = 0.4,
         remove_diagonal: bool = True,
-        reduction: Reduction = AVERAGE,
+        reduction: str | None = AVERAGE,
         name: str = "circle",
         dtype: Any = None,
     ) -> None:

@@ -8,7 +8,7 @@ from toolkit.engine import ops
 from toolkit.engine.defaults import epsilon
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
-from toolkit.losses.loss import AVERAGE, LossFunctionWrapper, Reduction
+from toolkit.losses.loss import AVERAGE, LossFunctionWrapper
 from toolkit.losses.operands import (
     align,
     per_element,
@@ -82,7 +82,7 @@ def cosine_similarity(y_true: TensorLike, y_pred: TensorLike, axis: int = -1) ->
 class MeanSquaredError(LossFunctionWrapper):
     """`(y_true - y_pred) ** 2`."""
 
-    def __init__(self, reduction: Reduction = AVERAGE, name: str = "mean_squared_error", dtype: Any = None) -> None:
+    def __init__(self, reduction: str | None = AVERAGE, name: str = "mean_squared_error", dtype: Any = None) -> None:
         super().__init__(mean_squared_error, reduction, name, dtype)
 
 
@@ -90,7 +90,7 @@ class MeanSquaredError(LossFunctionWrapper):
 class MeanAbsoluteError(LossFunctionWrapper):
     """`abs(y_true - y_pred)`."""
 
-    def __init__(self, reduction: Reduction = AVERAGE, name: str = "mean_absolute_error", dtype: Any = None) -> None:
+    def __init__(self, reduction: str | None = AVERAGE, name: str = "mean_absolute_error", dtype: Any = None) -> None:
         super().__init__(mean_absolute_error, reduction, name, dtype)
 
 
@@ -99,7 +99,7 @@ class MeanAbsolutePercentageError(LossFunctionWrapper):
     """The absolute error as a percentage of the target."""
 
     def __init__(
-        self, reduction: Reduction = AVERAGE, name: str = "mean_absolute_percentage_error", dtype: Any = None
+        self, reduction: str | None = AVERAGE, name: str = "mean_absolute_percentage_error", dtype: Any = None
     ) -> None:
         super().__init__(mean_absolute_percentage_error, reduction, name, dtype)
 
@@ -109,7 +109,7 @@ class MeanSquaredLogarithmicError(LossFunctionWrapper):
     """The squared difference of `log(1 + y)`, with negative values taken as 0."""
 
     def __init__(
-        self, reduction: Reduction = AVERAGE, name: str = "mean_squared_logarithmic_error", dtype: Any = None
+        self, reduction: str | None = AVERAGE, name: str = "mean_squared_logarithmic_error", dtype: Any = None
     ) -> None:
         super().__init__(mean_squared_logarithmic_error, reduction, name, dtype)
 
@@ -119,7 +119,7 @@ class Huber(LossFunctionWrapper):
     """Half the squared error up to `delta`, and linear beyond."""
 
     def __init__(
-        self, delta: float = 1.0, reduction: Reduction = AVERAGE, name: str = "huber_loss", dtype: Any = None
+        self, delta: float = 1.0, reduction: str | None = AVERAGE, name: str = "huber_loss", dtype: Any = None
     ) -> None:
         super().__init__(huber, reduction, name, dtype, delta=delta)
 
@@ -128,7 +128,7 @@ class Huber(LossFunctionWrapper):
 class LogCosh(LossFunctionWrapper):
     """`log(cosh(y_pred - y_true))`, without overflow."""
 
-    def __init__(self, reduction: Reduction = AVERAGE, name: str = "log_cosh", dtype: Any = None) -> None:
+    def __init__(self, reduction: str | None = AVERAGE, name: str = "log_cosh", dtype: Any = None) -> None:
         super().__init__(log_cosh, reduction, name, dtype)
 
 
@@ -136,7 +136,7 @@ class LogCosh(LossFunctionWrapper):
 class Poisson(LossFunctionWrapper):
     """The negative log-likelihood of counts under the rates `y_pred`, less its constant term."""
 
-    def __init__(self, reduction: Reduction = AVERAGE, name: str = "poisson", dtype: Any = None) -> None:
+    def __init__(self, reduction: str | None = AVERAGE, name: str = "poisson", dtype: Any = None) -> None:
         super().__init__(poisson, reduction, name, dtype)
 
 
@@ -145,6 +145,6 @@ class CosineSimilarity(LossFunctionWrapper):
     """The negated cosine of the angle between targets and predictions, so that -1 is best."""
 
     def __init__(
-        self, axis: int = -1, reduction: Reduction = AVERAGE, name: str = "cosine_similarity", dtype: Any = None
+        self, axis: int = -1, reduction: str | None = AVERAGE, name: str = "cosine_similarity", dtype: Any = None
     ) -> None:
         super().__init__(cosine_similarity, reduction, name, dtype, axis=axis)

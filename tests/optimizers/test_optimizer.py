@@ -1,0 +1,184 @@
+import copy
+import math
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+
+from toolkit import engine, optimizers
+from toolkit.engine import IndexedSlices, Spec, Variable, ops
+from toolkit.optimizers import schedules, v1
+
+START = np.float32([[1, -2], [0.5, 3], [-1.5, 0.25]])
+NAMES = "Adadelta Adafactor Adagrad Adam AdamW Adamax Ftrl Lamb Lion Momentum Muon Nadam RMSprop SGD ScheduleFreeAdamW"
+RULES = {name: lambda name=name: getattr(optimizers, name)(0.1) for name in NAMES.split()}
+COMBINED = {
+    "everything": lambda: optimizers.Nadam(
+        schedules.CosineDecayRestarts(0.1, 2),
+        global_clipnorm=1.0,
+        weight_decay=0.1,
+        use_ema=True,
+        ema_overwrite_frequency=2,
+        gradient_accumulation_steps=2,
+    ),
+    "loss_scale": lambda: optimizers.LossScaleOptimizer(optimizers.Adam(0.1), 4.0, 2),
+    "v1": lambda: v1.RMSPropOptimizer(0.1, momentum=0.5, centered=True),
+}
+
+
+def trained(optimizer, wrap=lambda step: step, steps=5):
+    variables = [Variable(START), Variable(START[0])]
+    step = wrap(lambda: optimizer.apply([ops.sin(variable) for variable in variables], variables))
+    for _ in range(steps):
+        step()
+    return np.concatenate([np.ravel(variable.numpy()) for variable in (*variables, *optimizer.variables)])
+
+
+@pytest.mark.parametrize("name", [*COMBINED, *(pytest.param(name, marks=pytest.mark.slow) for name in RULES)])
+def test_compiled_equals_eager(name):
+    make = (RULES | COMBINED)[name]
+    np.testing.assert_allclose(trained(make(), engine.function), trained(make()), rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_sparse_gradient_counts_as_its_dense_sum(name):
+    sparse = IndexedSlices(ops.convert(START), ops.convert([2, 0, 2]))
+    results = []
+    for gradient in (sparse, np.stack([START[1], [0, 0], START[0] + START[2]])):
+        optimizer, table = RULES[name](), Variable(START)
+        optimizer.apply([np.ones((3, 2))], [table])
+        optimizer.apply([gradient], [table])
+        results.append(table.numpy())
+    np.testing.assert_array_equal(*results)
+
+
+def test_momentum_applies_a_new_rate_to_the_whole_sum():
+    optimizer, x = optimizers.Momentum(1.0, 0.5), Variable(0.0)
+    optimizer.apply([1.0], [x])
+    optimizer.learning_rate = 2.0
+    optimizer.apply([1.0], [x])
+    assert float(x) == -1 - 2 * (0.5 + 1)
+
+
+def test_only_python_options_make_a_trace_stale():
+    optimizer, x = optimizers.SGD(1.0, momentum=0.5), Variable(0.0)
+    step = engine.trace(lambda gradient: optimizer.apply([gradient], [x]), Spec(()))
+    optimizer.learning_rate = 0.25
+    step.call_flat([ops.convert(1.0)])
+    assert not step.is_stale and float(x) == -0.25
+    optimizer.momentum = 0.9
+    assert step.is_stale
+
+
+def test_building_inside_a_function_neither_warns_nor_retraces():
+    optimizer, x = optimizers.Adam(), Variable(0.0)
+    step = engine.function(lambda: optimizer.apply([1.0], [x]))
+    with warnings.catch_warnings(action="error"):
+        step()
+        first = step.experimental_get_tracing_count()
+        step()
+    assert step.experimental_get_tracing_count() == first and int(optimizer.iterations) == 2
+
+
+@pytest.mark.parametrize("name", ["Adam", "Adamax", "Lamb", "Nadam", "Adafactor"])
+def test_bias_correction_is_computed_once_per_step(name):
+    def powers(count):
+        optimizer, variables = RULES[name](), [Variable(START) for _ in range(count)]
+        nodes = engine.trace(lambda: optimizer.apply([START] * count, variables)).graph.nodes
+        return sum(node.op.name == "power" for node in nodes)
+
+    assert 0 < powers(1) == powers(4)
+
+
+def test_admitting_variables_keeps_state_and_the_order_of_a_fresh_build():
+    first, second = Variable([1.0]), Variable([1.0, 2.0])
+    optimizer, fresh = optimizers.Nadam(use_ema=True), optimizers.Nadam(use_ema=True)
+    optimizer.apply([[1.0, 1.0]], [second])
+    before = {id(variable): variable.numpy() for variable in optimizer.variables}
+    optimizer._admit([first, second])
+    fresh.build([first, second])
+    assert [v.shape for v in optimizer.variables] == [v.shape for v in fresh.variables]
+    after = {id(variable): variable.numpy() for variable in optimizer.variables}
+    np.testing.assert_equal({key: after[key] for key in before}, before)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_copy_continues_from_the_same_state(duplicate):
+    optimizer, x = optimizers.Adam(schedules.InverseTimeDecay(0.1, 1, 1.0)), Variable(1.0)
+    optimizer.apply([1.0], [x])
+    assert float(optimizer.learning_rate) == pytest.approx(0.05)
+    other, y = duplicate((optimizer, x))
+    optimizer.apply([-3.0], [x])
+    other.apply([-3.0], [y])
+    assert float(x) == float(y) and int(other.iterations) == 2
+
+
+def test_schedule_may_use_python_numbers_eagerly():
+    class Halving(schedules.LearningRateSchedule):
+        def __call__(self, step):
+            return math.pow(0.5, int(step))
+
+    optimizer = optimizers.SGD(Halving())
+    optimizer.apply([1.0], [Variable(0.0)])
+    assert float(optimizer.learning_rate) == 0.5
+
+
+def test_restarts_begin_exactly_on_their_step():
+    schedule = schedules.CosineDecayRestarts(1.0, 10, t_mul=3.0)
+    assert [float(schedule(step)) for step in (10, 40, 130, 400, 1210)] == [1] * 5
+
+
+def test_averages_do_not_replace_weights_before_any_update():
+    optimizer, x = optimizers.SGD(use_ema=True), Variable(3.0)
+    optimizer.build([x])
+    optimizer.finalize_variable_values([x])
+    assert float(x) == 3
+
+
+@pytest.mark.parametrize(
+    ("gradients", "message"),
+    [
+        ([START, 1.0], r"shape \(2,\), but its gradient has shape \(\)"),
+        ([None, None], "No gradients"),
+        ([START], "1 gradients for 2"),
+    ],
+)
+def test_bad_gradients_change_nothing(gradients, message):
+    optimizer, variables = optimizers.SGD(), [Variable(START), Variable(START[0])]
+    with pytest.raises(ValueError, match=message):
+        optimizer.apply(gradients, variables)
+    assert (variables[0].numpy() == START).all() and int(optimizer.iterations) == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"lr": 0.1}, "learning_rate"),
+        ({"decay": 1e-6}, "InverseTimeDecay"),
+        ({"learning_rate": "1e-3"}, "must be a number"),
+        ({"learning_rate": -1.0}, "0 or more"),
+        ({"momentum": 1.5}, "momentum"),
+        ({"clipnorm": 1.0, "clipvalue": 1.0}, "Only one"),
+        ({"gradient_accumulation_steps": 1}, "at least 2"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        optimizers.SGD(**options)
+
+
+def test_names_and_configs():
+    assert type(optimizers.get("RMSPROP")) is optimizers.RMSProp is optimizers.RMSprop
+    with pytest.raises(ValueError, match="Did you mean 'Adam"):
+        optimizers.get("Adamm")
+    original = v1.MomentumOptimizer(0.5, 0.25, use_nesterov=True)
+    np.testing.assert_array_equal(trained(optimizers.deserialize(optimizers.serialize(original))), trained(original))
+
+
+def test_v1_optimizer_takes_on_new_variables():
+    optimizer, x, y = v1.MomentumOptimizer(1.0, 0.5), Variable(0.0), Variable(0.0)
+    optimizer.apply_gradients([(1.0, x)])
+    optimizer.apply_gradients([(1.0, x), (1.0, y)])
+    assert (float(x), float(y)) == (-2.5, -1)
+    assert optimizer.variables()[-1] is optimizer.get_slot(y, "momentum")
