@@ -105,6 +105,12 @@ def test_python_values_become_tensors_whose_spec_is_observed():
     assert next(iter(words.padded_batch(2))).numpy().tolist() == [[b"a", b"bb"], [b"ccc", b""]]
 
 
+def test_paths_are_text_and_a_yielded_list_of_arrays_is_a_tuple(tmp_path):
+    names = Dataset.from_tensor_slices([tmp_path / "a"]).map(lambda path: (path, tmp_path))
+    assert next(names.as_numpy_iterator()) == (bytes(tmp_path / "a"), bytes(tmp_path))
+    assert Dataset.from_generator(lambda: [[np.ones(2), 0]]).element_spec == (Spec([2], "float64"), Spec([], "int32"))
+
+
 def test_observing_a_spec_loses_nothing_of_a_generator_that_cannot_restart():
     numbers = iter(range(40))
     dataset = Dataset.from_generator(lambda: numbers).map(lambda n: n + 1).map(lambda n: n - 1)

@@ -6,6 +6,7 @@ they are.
 
 from __future__ import annotations
 
+import os
 import unicodedata
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -43,7 +44,7 @@ class Columns(OrderedDict[str, Any]):
 
 
 def mapping_like(model: Any, items: dict[Any, Any]) -> dict[Any, Any]:
-    return type(model)(items) if type(model) in (OrderedDict, Columns) else items  # type: ignore[no-any-return]
+    return type(model)(items) if type(model) in (OrderedDict, Columns) else items
 
 
 def map_leaves(function: Callable[[Any], Any], element: Element) -> Any:
@@ -65,6 +66,10 @@ def _as_leaf(value: Any) -> Any:
         return value.array
     if value is None or isinstance(value, (Opaque, nest.Composite)):
         return value
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    elif isinstance(value, list) and value and isinstance(value[0], os.PathLike):
+        value = list(map(os.fspath, value))
     if isinstance(value, (Operand, list)):
         return ops.convert(value).peek()
     return ops.to_array(value)

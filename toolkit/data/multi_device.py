@@ -84,7 +84,7 @@ class MultiDeviceIterator:
         if not executing_eagerly():
             traced: Any = iteration.iterate(self._hands[index])
             found, element = traced.advance(required=required)
-        elif (element := next(self._hands[index], None)) is None and required:  # type: ignore[call-overload]
+        elif (element := next(self._hands[index], None)) is None and required:
             raise OutOfRangeError(f"The dataset has no more elements for {self._devices[index]}.")
         else:
             found = element is not None

@@ -93,7 +93,8 @@ def _pad(arrays: Sequence[Array], shape: Any, value: Any) -> Array:
         value = b"" if dtype == "string" else 0
     batch = np.full((len(arrays), *sizes), ops.to_array(value, dtype), dtype.numpy)
     for index, array in enumerate(arrays):
-        batch[(index, *map(slice, array.shape), ...)] = array
+        corner: Any = (index, *map(slice, array.shape), ...)
+        batch[corner] = array
     return batch
 
 

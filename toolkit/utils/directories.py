@@ -220,7 +220,7 @@ def image_dataset_from_directory(
         except InvalidArgumentError as error:
             raise InvalidArgumentError(f"{path}: {error}") from error
         if image.shape[:2] != size:
-            fitting = {"crop_to_aspect_ratio": crop_to_aspect_ratio, "pad_to_aspect_ratio": pad_to_aspect_ratio}
+            fitting: Any = {"crop_to_aspect_ratio": crop_to_aspect_ratio, "pad_to_aspect_ratio": pad_to_aspect_ratio}
             image = resize(image, size, interpolation, data_format="channels_last", **fitting)
         return ops.cast(ops.transpose(image, (2, 0, 1)) if first else image, dtype)
 

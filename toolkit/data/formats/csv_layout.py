@@ -10,7 +10,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from toolkit.data.elements import folded
 from toolkit.data.formats import streams
@@ -70,7 +70,7 @@ class CsvFile:
     def split(self, lines: Iterable[str], strict: bool = True) -> Iterator[Row]:
         """The rows that are not blank, each with the line on which it starts."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_LENGTH))
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         reader = csv.reader(
             lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=self.spaced, strict=strict
         )

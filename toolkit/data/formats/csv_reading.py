@@ -285,7 +285,7 @@ def decode_csv(
     lines, places = strings(records, "records"), select_cols or range(len(record_defaults))
     types = [csv_cells.declared_type(_constant(default)) for default in record_defaults]
     columns = [Column(str(p), *t, decimal or ".", na_value, grouped=bool(decimal)) for p, t in zip(places, types)]
-    quoting = csv.QUOTE_MINIMAL if use_quote_delim else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if use_quote_delim else csv.QUOTE_NONE
     if len(field_delim) != 1 or len(places) != len(types) or decimal not in (None, ".", ","):
         raise ValueError(
             f"Expected a delimiter of one character, a default for each column and a decimal mark of '.' or ',', but "

@@ -44,7 +44,7 @@ def _pixels(frame: Any, channels: int) -> Array:
 
 def _as_dtype(pixels: Array, dtype: DType) -> Array:
     if dtype.is_floating:
-        return pixels.astype(dtype.numpy) / dtype.numpy.type(np.iinfo(pixels.dtype).max)
+        return np.asarray(pixels.astype(dtype.numpy) / np.iinfo(pixels.dtype).max)
     if pixels.dtype == dtype.numpy:
         return pixels
     return (pixels >> 8).astype(np.uint8) if dtype is dtypes.uint8 else pixels.astype(np.uint16) * 257

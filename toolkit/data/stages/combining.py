@@ -73,9 +73,9 @@ class Sample(Stage):
 
     def _fractions(self, run: Run) -> Iterator[float]:
         seed = run.seed(self.stream) if self.rerandomize else random.derive(self.stream.seed)
-        key = np.array([[seed & 0xFFFFFFFF], [seed >> 32]], np.uint32)
+        key0, key1 = np.array([[seed & 0xFFFFFFFF], [seed >> 32]], np.uint32)
         for block in itertools.count():
-            words, _ = random.threefry(*key, np.arange(4096, dtype=np.uint32), np.full(1, block, np.uint32))
+            words, _ = random.threefry(key0, key1, np.arange(4096, dtype=np.uint32), np.full(1, block, np.uint32))
             yield from (words / 2**32).tolist()
 
     def elements(self, run: Run) -> Iterator[Element]:

@@ -124,10 +124,10 @@ class Shuffle(Stage):
 
     def slots(self, seed: int, first: int, count: int) -> Array:
         """Which places in the buffer the elements that overflow it take."""
-        key = np.array([[seed >> 32], [seed & 0xFFFFFFFF]], np.uint32)
+        key0, key1 = np.array([[seed >> 32], [seed & 0xFFFFFFFF]], np.uint32)
         steps = np.arange(first, first + count, dtype=np.uint64)
-        high, low = random.threefry(*key, steps.astype(np.uint32), (steps >> 32).astype(np.uint32))
-        return ((high.astype(np.uint64) << 32 | low) % self.size).astype(np.intp)
+        high, low = random.threefry(key0, key1, steps.astype(np.uint32), (steps >> 32).astype(np.uint32))
+        return np.asarray((high.astype(np.uint64) << 32 | low) % self.size, np.intp)
 
     def elements(self, run: Run) -> Iterator[Element]:
         seed, incoming = self.seed(run), self.source.open(run)

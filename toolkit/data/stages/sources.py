@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.data import elements
-from toolkit.data.calling import name_of
+from toolkit.data.calling import name_of, returned_element
 from toolkit.data.elements import Element, map_leaves
 from toolkit.data.inference import sampled_spec, shared_spec
 from toolkit.data.plan import INFINITE, UNKNOWN, Cancelled, Run, Stage
@@ -112,7 +112,7 @@ class Generator(Stage):
         self.sampled[:] = [(values, taken)] if sampling else []
         yield from tuple(taken)
         for value in values:
-            element = elements.from_value(value) if self.signature is None else _conform(value, self.signature)
+            element = returned_element(value) if self.signature is None else _conform(value, self.signature)
             if sampling:
                 taken.append(element)
             yield element
