@@ -6,7 +6,6 @@ import string
 from typing import Any
 
 from toolkit.engine import ops
-from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.ops.rearranging import fitted, with_rank
 from toolkit.engine.ops.sizes import require, smaller
 from toolkit.engine.shapes import normalize_axis
@@ -37,10 +36,8 @@ def kronecker(a: TensorLike, b: TensorLike) -> Tensor:
 def cross(a: TensorLike, b: TensorLike) -> Tensor:
     """The cross product along the last axis. A missing third component is 0."""
     a, b = ops.promote(a, b)
-    if {a.shape[-1], b.shape[-1]} - {2, 3}:
-        raise InvalidArgumentError(
-            f"A cross product takes vectors of 2 or 3 elements, not shapes {a.shape}, {b.shape}."
-        )
+    for size in (ops.dims(a)[-1], ops.dims(b)[-1]):
+        require((size == 2) | (size == 3), "A cross product takes vectors of 2 or 3 elements, not {}.", size)
     a, b = fitted(a, 3, -1), fitted(b, 3, -1)
     return ops.stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))], -1)
 

@@ -134,6 +134,8 @@ def _operands(x: TensorLike, kernel: TensorLike, strides: Any, dilations: Any) -
             "A convolution takes an input of shape (batch, ..., channels) and a kernel of the same rank, "
             f"but got shapes {x.shape} and {kernel.shape}."
         )
+    if None in kernel.shape[:-1]:
+        raise InvalidArgumentError(f"A kernel's window and channels must have fixed sizes, unlike {kernel.shape}.")
     return x, kernel, per_axis(strides, x.ndim - 2, "strides"), per_axis(dilations, x.ndim - 2, "dilation_rate")
 
 

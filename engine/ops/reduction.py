@@ -59,7 +59,9 @@ class Reduce(Primitive):
             zero = x == 0
             zeros, nonzero = reduce_sum(cast(zero, dtypes.int32), self.axes, True), where(zero, 1, x)
             others = reduce_prod(nonzero, self.axes, True) / nonzero
-            return (where(zeros == cast(zero, dtypes.int32), upstream * others, 0),)
+            other_zeros, own = zeros - cast(zero, dtypes.int32), where(zero, x, 0)
+            lone_zero = reduce_sum(own, self.axes, True) - own  # It is 0, but the second derivative needs it.
+            return (upstream * where(other_zeros == 0, others, where(other_zeros == 1, others * lone_zero, 0)),)
         winners = cast(x == y, x.dtype)  # Ties share the gradient.
         return (winners * (upstream / reduce_sum(winners, self.axes, True)),)
 

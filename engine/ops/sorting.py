@@ -1,4 +1,4 @@
-"""Ordering elements, and what follows from an order. Positions come from NumPy; values are gathered, so have gradients."""
+"""Ordering elements. Positions come from NumPy, and values are gathered at them, which gives gradients."""
 
 from __future__ import annotations
 

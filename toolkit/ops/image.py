@@ -44,7 +44,8 @@ def resize(
     def resized(x: Tensor) -> Tensor:
         x = image.crop_to_aspect_ratio(x, size) if crop_to_aspect_ratio else x
         x = image.pad_to_aspect_ratio(x, size, fill_value) if pad_to_aspect_ratio else x
-        return image.resize(x, size, interpolation, antialias)
+        y = image.resize(x, size, interpolation, antialias)
+        return y if y.dtype is x.dtype else ops.cast(ops.rint(y), x.dtype)
 
     return _on_images(data_format, resized, images)
 
@@ -203,12 +204,11 @@ def scale_and_translate(
 def _patches(
     x: TensorLike, rank: int, size: Any, strides: Any, dilations: Any, padding: str, data_format: str | None
 ) -> Tensor:
-    """The result has its channels last whatever the input has."""
-    x = ops.moveaxis(x, -rank - 1, -1) if channels_first(data_format) else ops.convert(x)
-    found = filters.patches(
-        rearranging.with_rank(x, rank + 2), size, size if strides is None else strides, padding, dilations
-    )
-    return found if x.ndim == rank + 2 else found[0]
+    def patches(x: Tensor) -> Tensor:
+        found = filters.patches(rearranging.with_rank(x, rank + 2), size, strides or size, padding, dilations)
+        return found if x.ndim == rank + 2 else found[0]
+
+    return channels_last(data_format, patches, x, axis=-rank - 1)
 
 
 @operation

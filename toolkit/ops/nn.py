@@ -391,7 +391,7 @@ def ctc_decode(
 ) -> tuple[Tensor, Tensor]:
     """The likeliest labels as (paths, batch, time), padded with -1, and a score for each path."""
     scores = ops.as_float(inputs)
-    present, blank = _frames(sequence_lengths, scores), mask_index % scores.shape[-1]
+    present, blank = _frames(sequence_lengths, scores), mask_index % scores.shape[-1] if mask_index < 0 else mask_index
     if strategy == "beam_search":
         return ctc.beam_decode(scores, present, blank, beam_width, top_paths)
     if strategy != "greedy":

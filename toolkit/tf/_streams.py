@@ -6,7 +6,6 @@ import numpy as np
 
 from toolkit.engine import init_scope, random
 from toolkit.engine.context import state
-from toolkit.engine.ops import sampling
 from toolkit.engine.random import Seed
 
 _streams: dict[int, random.Generator] = {}
@@ -16,12 +15,12 @@ _global_seed = 0
 def stream(seed: Seed) -> Seed:
     if not isinstance(seed, (int, np.integer)):
         return seed
-    if state.random_storage is not None:  # In a pipeline, draws follow from the element's position alone.
-        return sampling.fold_in(None, int(seed) & 0xFFFFFFFF)
     if seed not in _streams:
         with init_scope():
             _streams.setdefault(int(seed), random.Generator(random.derive(_global_seed, int(seed))))
-    return _streams[int(seed)]
+    # In a pipeline, as in TensorFlow, ops with one seed draw alike, so that an image and its mask flip together.
+    in_pipeline = state.keyed is not None and state.recorder is None
+    return _streams[int(seed)].state.read() if in_pipeline else _streams[int(seed)]
 
 
 def restart(global_seed: int) -> None:

@@ -304,7 +304,8 @@ def unravel_index(indices: TensorLike, shape: Any) -> tuple[Tensor, ...]:
 
 def _factors(*values: TensorLike) -> list[Tensor]:
     """Products of int8 are summed in int32."""
-    return [ops.cast(x, dtypes.int32) if x.dtype is dtypes.int8 else x for x in ops.promote(*values)]
+    narrow = all(getattr(x, "dtype", None) == dtypes.int8 for x in values)
+    return [ops.cast(x, dtypes.int32) for x in values] if narrow else ops.promote(*values)
 
 
 @operation
