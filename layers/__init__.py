@@ -168,7 +168,7 @@ if TYPE_CHECKING:
 
 _FAMILIES = {
     "activation_layers": "Activation ELU LeakyReLU PReLU ReLU Softmax",
-    "attention.multi_head": "GroupQueryAttention MultiHeadAttention",
+    "attention.multi_head": "GroupQueryAttention GroupQueryAttention MultiHeadAttention",
     "attention.single_head": "AdditiveAttention Attention",
     "borders": "Cropping1D Cropping2D Cropping3D ZeroPadding1D ZeroPadding2D ZeroPadding3D",
     "convolution.depthwise": (

@@ -31,7 +31,7 @@ def _float_activation(function: Callable[Concatenate[Tensor, P], Tensor]) -> Cal
     """An activation whose input is first made a floating-point tensor."""
 
     @functools.wraps(function)
-    def converting(x: TensorLike, *args: P.args, **kwargs: P.kwargs) -> Tensor:
+    def converting(x: TensorLike, *args: Any, **kwargs: Any) -> Tensor:
         return function(ops.as_float(x), *args, **kwargs)
 
     return _activation(converting)

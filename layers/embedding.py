@@ -63,10 +63,9 @@ class Embedding(Layer):
     def compute_mask(self, inputs: Any, previous_mask: Any = None) -> Any:
         return inputs != 0 if self.mask_zero else None
 
-    def get_config(self) -> dict[str, Any]:
-        config = super().get_config()
-        config.pop("weights", None)
-        return config
+    @classmethod
+    def _config_names(cls, ours: Any) -> tuple[str, ...]:
+        return tuple(name for name in super()._config_names(ours) if name != "weights")
 
 
 @builtin("keras.layers")

@@ -18,7 +18,3 @@ def all_of(*masks: Any) -> Tensor | None:
     """What every one of the masks allows, or None if all are None."""
     given = [ops.cast(mask, "bool") for mask in masks if mask is not None]
     return functools.reduce(ops.bitwise_and, given) if given else None
-
-
-def with_axis(mask: Any, axis: int) -> Tensor | None:
-    return None if mask is None else ops.expand_dims(mask, axis)

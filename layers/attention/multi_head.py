@@ -12,7 +12,7 @@ from toolkit.engine.serialization import builtin
 from toolkit.engine.shapes import normalize_axes
 from toolkit.layers.activation_layers import without_masked
 from toolkit.layers.arguments import Shape, is_integer, require_axes, require_integer, require_integers
-from toolkit.layers.attention.masks import all_of, distances, with_axis
+from toolkit.layers.attention.masks import all_of, distances
 from toolkit.layers.dense import EinsumDense
 from toolkit.layers.initializers import Initializer
 from toolkit.layers.layer import Layer
@@ -86,43 +86,46 @@ class ProjectedAttention(Layer):
         training: bool | None = None,
         use_causal_mask: bool = False,
     ) -> Any:
-        padding = with_axis(query_mask, -1), with_axis(value_mask, -2), with_axis(key_mask, -2)
-        allowed = all_of(*padding, attention_mask, self._position_mask(query, value, use_causal_mask))
-        queries, keys = self._query_dense(query), self._key_dense(value if key is None else key)
-        outputs, weights = self._attend(queries, keys, self._value_dense(value), allowed, return_attention_scores)
+        queries = self._query_dense(query)
+        keys = self._for_each_query_head(self._key_dense(value if key is None else key))
+        values = self._for_each_query_head(self._value_dense(value))
+        axes = self.attention_axes or ()
+        of_query, of_key, of_scores = _labels(queries.ndim, axes)
+        scaled = queries * (1 / math.sqrt(queries.shape[-1]))
+        scores = ops.einsum(f"{of_query}z,{of_key}z->{of_scores}", scaled, keys)
+
+        padding = (query_mask, of_query), (value_mask, of_key), (key_mask, of_key)
+        allowed = all_of(
+            *(_spread(mask, labels[:-1], of_scores) for mask, labels in padding if mask is not None),
+            self._pair_mask(attention_mask, scores, len(axes)),
+            self._position_mask(scores, use_causal_mask),
+        )
+        weights = ops.softmax(scores if allowed is None else without_masked(scores, allowed), range(-len(axes), 0))
+        # For a query with no key, Keras gives zeros in these cases, and otherwise equal weights.
+        if allowed is not None and (return_attention_scores or self.dropout or query.ndim != 3):
+            weights = ops.where(allowed, weights, 0)
+
+        outputs = ops.einsum(f"{of_scores},{of_key}z->{of_query}z", self._dropout_layer(weights), values)
         outputs = self._output_dense(outputs * self._gate_dense(query) if self.use_gate else outputs)
         return (outputs, weights) if return_attention_scores else outputs
 
-    def _position_mask(self, query: Tensor, value: Tensor, causal: bool) -> Tensor | None:
+    def _for_each_query_head(self, x: Tensor) -> Tensor:
+        return x
+
+    def _position_mask(self, scores: Tensor, causal: bool) -> Tensor | None:
         if not (causal or self.sliding_window):
             return None
-        behind = distances(ops.dims(query)[1], ops.dims(value)[1])
+        if len(self.attention_axes or ()) != 1:
+            raise ValueError(f"A causal mask or a sliding window needs one attention axis, not {self.attention_axes}.")
+        behind = distances(*ops.dims(scores)[-2:])
         return all_of(behind >= 0 if causal else None, self.sliding_window and abs(behind) < self.sliding_window)
 
-    def _attend(
-        self, queries: Tensor, keys: Tensor, values: Tensor, allowed: Tensor | None, scores_wanted: bool
-    ) -> tuple[Tensor, Tensor]:
-        axes = self.attention_axes or ()
-        of_query = string.ascii_lowercase[: queries.ndim - 1]
-        of_key = "".join(label.upper() if axis in axes else label for axis, label in enumerate(of_query))
-        apart = "".join(label for axis, label in enumerate(of_query) if axis not in axes)
-        of_scores = apart + "".join(labels[axis] for labels in (of_query, of_key) for axis in axes)
-
-        scaled = queries * (1 / math.sqrt(queries.shape[-1]))
-        scores = ops.einsum(f"{of_query}z,{of_key}z->{of_scores}", scaled, keys)
-        if allowed is None:
-            weights = ops.softmax(scores, range(-len(axes), 0))
-        else:
-            allowed = self._aligned(allowed, scores, 2 * len(axes))
-            weights = ops.softmax(without_masked(scores, allowed), range(-len(axes), 0))
-            # For a query with no key, Keras gives zeros in these cases, and otherwise equal weights.
-            if scores_wanted or self.dropout or queries.ndim != 4:
-                weights = ops.where(allowed, weights, 0)
-        return ops.einsum(f"{of_scores},{of_key}z->{of_query}z", self._dropout_layer(weights), values), weights
-
-    def _aligned(self, mask: Tensor, scores: Tensor, positions: int) -> Tensor:
-        """The mask, with an axis for the heads and any others that it lacks before its `positions` last axes."""
-        leading = max(mask.ndim - positions, 0)
+    def _pair_mask(self, given: Any, scores: Tensor, axes: int) -> Tensor | None:
+        """`attention_mask`, with the axes that it lacks put in before those of the queries and keys."""
+        if given is None:
+            return None
+        mask = ops.convert(given)
+        leading = max(mask.ndim - 2 * axes, 0)
         aligned = ops.expand_dims(mask, range(leading, leading + scores.ndim - mask.ndim))
         pairs = zip(aligned.shape, scores.shape)
         if aligned.ndim != scores.ndim or any(size not in (1, None, wanted) for size, wanted in pairs if wanted):
@@ -131,6 +134,20 @@ class ProjectedAttention(Layer):
                 "`attention_mask` should have shape (batch, queries, keys)."
             )
         return aligned
+
+
+def _labels(rank: int, axes: Sequence[int]) -> tuple[str, str, str]:
+    """Einsum labels for projected queries and keys, less their last axis, and for the scores."""
+    of_query = string.ascii_lowercase[: rank - 1]
+    of_key = "".join(label.upper() if axis in axes else label for axis, label in enumerate(of_query))
+    apart = "".join(label for axis, label in enumerate(of_query) if axis not in axes)
+    return of_query, of_key, apart + "".join(labels[axis] for labels in (of_query, of_key) for axis in axes)
+
+
+def _spread(mask: Any, labels: str, wanted: str) -> Tensor:
+    """A padding mask, whose axes have these labels, shaped to broadcast against the axes that are `wanted`."""
+    ordered = ops.transpose(mask, [labels.index(label) for label in wanted if label in labels])
+    return ops.expand_dims(ordered, [axis for axis, label in enumerate(wanted) if label not in labels])
 
 
 @builtin("keras.layers")
@@ -205,8 +222,8 @@ class MultiHeadAttention(ProjectedAttention):
         return super().get_config() | {"output_shape": self._output_sizes}
 
 
-@builtin("keras.layers", "GroupQueryAttention")
-class GroupedQueryAttention(ProjectedAttention):
+@builtin("keras.layers", "GroupedQueryAttention")
+class GroupQueryAttention(ProjectedAttention):
     """Attention in which groups of query heads share one head of keys and values (Ainslie and others, 2023)."""
 
     def __init__(
@@ -257,15 +274,11 @@ class GroupedQueryAttention(ProjectedAttention):
         self._value_dense = self._projection("value", value_shape, shared)
         self._output_dense = self._projection("attention_output", (*query_shape[:-1], *own), query_shape[-1:], 2)
 
-    def _attend(
-        self, queries: Tensor, keys: Tensor, values: Tensor, allowed: Tensor | None, scores_wanted: bool
-    ) -> tuple[Tensor, Tensor]:
-        def for_each_query_head(x: Tensor) -> Tensor:
-            batch, time, groups, size = ops.dims(x)
-            repeated = ops.broadcast_to(x[:, :, :, None], (batch, time, groups, self.num_query_heads // groups, size))
-            return ops.reshape(repeated, (batch, time, self.num_query_heads, size))
-
-        return super()._attend(queries, for_each_query_head(keys), for_each_query_head(values), allowed, scores_wanted)
+    def _for_each_query_head(self, x: Tensor) -> Tensor:
+        batch, time, groups, size = ops.dims(x)
+        repeated = ops.broadcast_to(x[:, :, :, None], (batch, time, groups, self.num_query_heads // groups, size))
+        return ops.reshape(repeated, (batch, time, self.num_query_heads, size))
 
 
-GroupQueryAttention = GroupedQueryAttention
+# Keras's configs use the public name, but its default layer names and weight files use this one.
+GroupQueryAttention.__name__ = "GroupedQueryAttention"

@@ -9,7 +9,7 @@ from toolkit.engine import Tensor, ops, random
 from toolkit.engine.serialization import builtin
 from toolkit.layers.activation_layers import without_masked
 from toolkit.layers.arguments import Shape, require_choice, require_number
-from toolkit.layers.attention.masks import all_of, distances, with_axis
+from toolkit.layers.attention.masks import all_of, distances
 from toolkit.layers.layer import Layer
 from toolkit.layers.seed_generator import SeedGenerator
 
@@ -67,7 +67,7 @@ class Attention(Layer):
         query_mask, value_mask = (None, None) if mask is None else mask[:2]
         scores = self._scores(query, key)
         causal = distances(*ops.dims(scores)[-2:]) >= 0 if use_causal_mask else None
-        allowed = all_of(with_axis(value_mask, -2), causal)
+        allowed = all_of(None if value_mask is None else ops.expand_dims(value_mask, -2), causal)
         weights = ops.softmax(scores if allowed is None else without_masked(scores, allowed))
         if training and self.dropout:
             weights = random.dropout(weights, self.dropout, self.seed_generator)

@@ -12,7 +12,7 @@ from toolkit.engine.weight import Weight
 from toolkit.layers.calling import map_shapes
 from toolkit.layers.layer import Layer
 from toolkit.layers.recurrent.cells import same_dropout_at_each_step
-from toolkit.layers.recurrent.stacking import StackedRNNCells, as_list, first_states, require_cell
+from toolkit.layers.recurrent.stacking import StackedRNNCells, as_list, build_cell, first_states, require_cell
 
 
 @builtin("keras.layers")
@@ -64,9 +64,7 @@ class RNN(Layer):
             batch_sizes.append(shape[0])
             return shape[0], *shape[2:]
 
-        step_shape = map_shapes(without_time, sequences_shape)
-        if not self.cell.built:
-            self.cell.build(step_shape)
+        build_cell(self.cell, map_shapes(without_time, sequences_shape))
         if self.stateful:
             if batch_sizes[0] is None:
                 raise ValueError(
@@ -94,7 +92,7 @@ class RNN(Layer):
         self.reset_state()
 
     def call(self, sequences: Any, initial_state: Any = None, mask: Any = None, training: bool | None = False) -> Any:
-        steps = nest.map_structure(lambda x: ops.moveaxis(ops.cast(x, self.compute_dtype), 1, 0), sequences)
+        steps = nest.map_structure(lambda x: ops.moveaxis(x, 1, 0), sequences)
         first = nest.flatten(steps)[0]
         states = self._starting_states(initial_state, ops.dims(first)[1:])
         own_start = getattr(self.cell, "get_initial_state", first_states), self.get_initial_state

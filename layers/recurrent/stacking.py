@@ -8,7 +8,9 @@ from typing import Any
 from toolkit.engine import nest, ops
 from toolkit.engine.ops.dimensions import Size
 from toolkit.engine.serialization import builtin
+from toolkit.layers import symbolic
 from toolkit.layers.arguments import Shape
+from toolkit.layers.calling import placeholders
 from toolkit.layers.layer import Layer
 
 
@@ -19,6 +21,18 @@ def require_cell(cell: Any) -> Any:
             f"such as `LSTMCell(8)`. {cell!r} is not one."
         )
     return cell
+
+
+def build_cell(cell: Any, step_shape: Any) -> None:
+    """Creates the cell's weights, and those of any layers in it that only a call would build."""
+
+    def one_step(inputs: Any) -> None:
+        cell(inputs, first_states(cell, ops.dims(nest.flatten(inputs)[0])[0]))
+
+    if not cell.built and type(cell).build is not Layer.build:
+        cell.build(step_shape)
+    if not all(layer.built for layer in cell._flatten_layers()):
+        symbolic.infer(one_step, [placeholders(step_shape, cell.compute_dtype)], {})
 
 
 def first_states(cell: Any, batch_size: Size) -> list[Any]:
@@ -56,8 +70,7 @@ class StackedRNNCells(Layer):
 
     def build(self, input_shape: Shape) -> None:
         for cell in self.cells:
-            if not cell.built:
-                cell.build(input_shape)
+            build_cell(cell, input_shape)
             input_shape = (input_shape[0], *ops.as_sizes(_output_size(cell)))
 
     def call(self, inputs: Any, states: Sequence[Any], training: bool | None = False) -> tuple[Any, list[Any]]:

@@ -43,7 +43,11 @@ class TimeDistributed(Wrapper):
             steps = _each(lambda x: ops.moveaxis(x, 1, 0), arguments)
             return _each(lambda y: ops.moveaxis(y, 0, 1), scan(lambda _, x: (None, self._apply(*x)), None, steps)[1])
         batch, time = ops.dims(first)[:2]
+        parts = self.layer._flatten_layers()
+        regularized = [(part, len(part._added_losses)) for part in parts if part.activity_regularizer is not None]
         outputs = self._apply(*_each(lambda x: ops.reshape(x, (batch * time, *ops.dims(x)[2:])), arguments))
+        for part, count in regularized:  # Each step's penalty counts in full, but the large batch gave their mean.
+            part._added_losses[count:] = [loss * time for loss in part._added_losses[count:]]
         return _each(lambda y: _unfolded(y, batch, time), outputs)
 
     def _apply(self, inputs: Any, mask: Tensor | None) -> Any:

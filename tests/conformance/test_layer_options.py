@@ -147,6 +147,8 @@ CASES = {
     ),
     "conv_lstm3d_backwards": case(lambda nn: nn.ConvLSTM3D(1, 2, go_backwards=True), (1, 2, 3, 3, 2, 1)),
     "time_distributed_masked": case(lambda nn: nn.TimeDistributed(nn.Dense(2, "softmax")), Padded(STEPS)),
+    "time_distributed_embedding": case(lambda nn: nn.TimeDistributed(nn.Embedding(6, 2)), TOKENS[:, :, None]),
+    "time_distributed_flatten": case(lambda nn: nn.TimeDistributed(nn.Flatten()), (1, 2, 3, 2)),
     "time_distributed_lstm": case(lambda nn: nn.TimeDistributed(nn.LSTM(2)), (2, 2, 3, 2)),
     "time_distributed_batch_norm": case(
         lambda nn: nn.TimeDistributed(nn.BatchNormalization(momentum=0.5)), (4, 3, 2), training=True
@@ -166,6 +168,12 @@ CASES = {
     ),
     "multi_head_row_without_keys_dropout": case(
         lambda nn: nn.MultiHeadAttention(1, 2, dropout=0.5), (2, 2, 3), SEQUENCE, attention_mask=CROSS
+    ),
+    "multi_head_mask_per_head": case(
+        lambda nn: nn.MultiHeadAttention(2, 2), (1, 2, 3), (1, 5, 3), attention_mask=CROSS[None] | STEPS[0]
+    ),
+    "multi_head_mask_without_batch": case(
+        lambda nn: nn.MultiHeadAttention(2, 2), (2, 2, 3), SEQUENCE, attention_mask=STEPS
     ),
     "multi_head_key_mask": case(lambda nn: nn.MultiHeadAttention(2, 2), (2, 2, 3), SEQUENCE, SEQUENCE, key_mask=STEPS),
     "multi_head_two_axes": case(

@@ -121,3 +121,23 @@ def test_a_dense_layer_loads_no_other_family():
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert "layers.dense" in loaded
     assert not [family for family in ("recurrent", "convolution", "preprocessing") if f"layers.{family}" in loaded]
+
+
+def test_attention_combines_a_mask_per_head_with_padding():
+    x, layer = RNG.standard_normal((2, 3, 4)), layers.MultiHeadAttention(2, 2)
+    per_head, padding = RNG.random((2, 2, 3, 3)) < 0.7, np.array([[1, 1, 0], [0, 1, 1]], bool)
+    _, scores = layer(x, x, attention_mask=per_head, value_mask=padding, return_attention_scores=True)
+    np.testing.assert_array_equal(scores.numpy() > 0, per_head & padding[:, None, None])
+
+
+@pytest.mark.parametrize("axes", [(1, 2), (1,), (2,)])
+def test_attention_over_images_ignores_masked_pixels(axes):
+    layer, counts = layers.MultiHeadAttention(2, 2, attention_axes=axes), np.array([[[1, 0, 1], [0, 1, 1]]], bool)
+    query, value = RNG.standard_normal((2, 1, 2, 3, 4))
+    disturbed = np.where(counts[..., None], value, 99)
+    np.testing.assert_allclose(layer(query, disturbed, value_mask=counts), layer(query, value, value_mask=counts))
+
+
+def test_lambda_warns_when_it_loses_a_mask():
+    with pytest.warns(UserWarning, match="does not support masking"):
+        layers.Lambda(lambda x: x + 1)(layers.Masking()(np.ones((1, 2, 1))))

@@ -110,3 +110,56 @@ def test_time_distributed_softmax_keeps_cross_entropy_exact_at_large_logits():
     layer = layers.TimeDistributed(layers.Activation("softmax"))
     loss = keras.losses.sparse_categorical_crossentropy(np.array([[1]]), layer(np.float32([[[100, -100]]])))
     np.testing.assert_allclose(loss, [[200]])
+
+
+def test_a_cell_made_of_layers_is_built_with_its_rnn():
+    class Summing(layers.Layer):
+        state_size = 1
+
+        def __init__(self):
+            super().__init__()
+            self.dense = layers.Dense(1, use_bias=False, kernel_initializer="ones")
+
+        def call(self, inputs, states):
+            total = self.dense(inputs) + states[0]
+            return total, [total]
+
+    layer = layers.RNN([Summing(), Summing()])
+    layer.build(X.shape)
+    assert [weight.shape for weight in layer.weights] == [(3, 1), (1, 1)]
+    np.testing.assert_allclose(layer(X)[:, 0], X.sum(2).cumsum(1).sum(1), atol=1e-5)
+
+
+def test_compiled_masked_gradients_equal_those_of_each_row_without_its_padding():
+    model = keras.Sequential(
+        [
+            keras.Input((None,), dtype="int32"),
+            layers.Embedding(6, 3, mask_zero=True),
+            layers.Bidirectional(layers.GRU(2, return_sequences=True)),
+            layers.LSTM(2),
+        ]
+    )
+
+    def gradients(tokens):
+        with engine.GradientTape() as tape:
+            total = ops.reduce_sum(model(tokens))
+        return [ops.convert(gradient) for gradient in tape.gradient(total, model.trainable_weights)]
+
+    compiled = engine.function(gradients, input_signature=[engine.Spec((None, None), engine.dtypes.int32)])
+    rows = [gradients(np.array([tokens])) for tokens in ([3, 1], [2, 5, 4])]
+    for padded, first, second in zip(compiled(np.int32([[3, 1, 0, 0, 0], [0, 2, 0, 5, 4]])), *rows, strict=True):
+        np.testing.assert_allclose(padded, first + second, atol=1e-6)
+
+
+def test_fit_carries_the_state_from_batch_to_batch():
+    summing = {"activation": None, "kernel_initializer": "ones", "recurrent_initializer": "identity"}
+    model = keras.Sequential([keras.Input((2, 1), batch_size=1), layers.SimpleRNN(1, stateful=True, **summing)])
+    model.compile(keras.optimizers.SGD(0.0), "mae")
+    history = model.fit(np.ones((3, 2, 1)), np.zeros((3, 1)), batch_size=1, shuffle=False, verbose=0).history
+    assert (history["loss"], model.layers[0].states[0].item()) == ([4], 6)
+
+
+def test_time_distributed_counts_the_activity_penalty_of_every_step():
+    layer = layers.TimeDistributed(layers.ActivityRegularization(l2=1.0))
+    layer(X)
+    np.testing.assert_allclose(layer.losses, [np.square(X).sum() / len(X)], rtol=1e-5)
