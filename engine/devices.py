@@ -77,8 +77,9 @@ def full_name(name: str | Device) -> str:
             return f"{_PREFIX}{kind}:{index}"
         if _soft_placement:
             return Tensor.device
-    listed = ", ".join(device.name for device in list_logical_devices())
-    raise DeviceNotFoundError(f"There is no device {text!r}. The devices here are {listed}.")
+    only = "CPU" if match is not None and match[1] == "cpu" else None  # Looking for accelerators takes seconds.
+    listed = ", ".join(device.name for device in list_logical_devices(only))
+    raise DeviceNotFoundError(f"There is no device {text!r}. The {only or 'device'}s here are {listed}.")
 
 
 @contextmanager

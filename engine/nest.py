@@ -64,7 +64,7 @@ def _assemble(structure: Structure, leaves: Iterator[Any]) -> Any:
     if issubclass(kind, Mapping):
         by_key = dict(zip(sorted_keys(fixed), children))
         container = OrderedDict if kind is OrderedDict else defaultdict if kind is defaultdict else dict
-        result = container()
+        result: dict[Any, Any] = container()
         result.update((key, by_key[key]) for key in fixed)
         return result
     if issubclass(kind, list):

@@ -157,7 +157,7 @@ def uniform(shape: Any, seed: Seed = None) -> Tensor:
 def integers(shape: Any, low: TensorLike, high: TensorLike, seed: Seed = None) -> Tensor:
     """int64 in [low, high)."""
     low, words = ops.cast(low, dtypes.int64), ops.cast(bits((2, *ops.as_sizes(shape)), seed), dtypes.int64)
-    return low + (words[0] >> 1 << 32 | words[1]) % (ops.cast(high, dtypes.int64) - low)
+    return ops.add(low, (words[0] >> 1 << 32 | words[1]) % (ops.cast(high, dtypes.int64) - low))
 
 
 def normal(shape: Any, seed: Seed = None, *, truncated: bool = False) -> Tensor:

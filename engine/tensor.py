@@ -260,6 +260,10 @@ class EagerTensor(Tensor):
     def shape(self) -> TensorShape:
         return tuple.__new__(TensorShape, self.array.shape)
 
+    @property
+    def ndim(self) -> int:
+        return self.array.ndim
+
     def peek(self) -> Array:
         return self.array
 

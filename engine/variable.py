@@ -16,7 +16,7 @@ from toolkit.engine import context
 from toolkit.engine.context import observers, state
 from toolkit.engine.dispatch import apply, apply_all
 from toolkit.engine.errors import InvalidArgumentError
-from toolkit.engine.op import PYTHON, WORLD, Effects, Op, Primitive
+from toolkit.engine.op import PYTHON, WORLD, Effects, HostOnly, Op, Primitive
 from toolkit.engine.shapes import Spec, TensorShape
 from toolkit.engine.tensor import Array, EagerTensor, Operand, Tensor, TensorLike
 
@@ -34,6 +34,8 @@ class Storage:
     """A variable's current array, which is contiguous. Compiled code writes in place unless the array was lent."""
 
     __slots__ = ("_array", "lent", "resident")
+    _array: Array | None
+    resident: Any  # The same values in an accelerator's memory.
 
     def __init__(self, array: Array) -> None:
         self.array, self.lent = _contiguous(array), True
@@ -50,8 +52,7 @@ class Storage:
 
     @array.setter
     def array(self, array: Array) -> None:
-        self._array: Array | None = array
-        self.resident: Any = None  # The same values in an accelerator's memory.
+        self._array, self.resident = array, None
 
     def hold_on_device(self, value: Any) -> None:
         """Makes an accelerator's array the current one. It is copied to the host when someone asks."""
@@ -163,6 +164,14 @@ class Assign(Op):
             )
 
 
+class _ReadOpenShape(Read, HostOnly):
+    """Compiled code binds a variable's array by its address, so one that may change shape is left to the host."""
+
+
+class _AssignOpenShape(Assign, HostOnly):
+    pass
+
+
 class VariableAggregation(Enum):
     """How replicas' updates combine. It is accepted and kept, for code written for TensorFlow."""
 
@@ -254,9 +263,13 @@ class Variable(Operand):
 
     def read(self) -> Tensor:
         """The current value, which later assignments leave alone."""
-        if state.recorder is None and not state.tapes and not observers:
-            return EagerTensor(self.storage.lend(), self.dtype)
-        return apply(Read(self))
+        if state.recorder is not None or observers:
+            return apply(Read(self) if self.shape.is_fully_defined() else _ReadOpenShape(self))
+        value = EagerTensor(self.storage.lend(), self.dtype)
+        for tape in state.tapes:
+            if tape.follows(op := Read(self), ()):
+                tape.record(op, (), (value,))
+        return value
 
     def read_value(self) -> Tensor:
         return self.read()
@@ -266,11 +279,17 @@ class Variable(Operand):
     def peek(self) -> Array:
         return self.storage.lend() if state.recorder is None else self.read().peek()
 
+    def numpy(self) -> Any:
+        """A copy of the value. In an explicit graph, that is the value in the last session to use the variable."""
+        with context.changed(recorder=None if state.recorder is state.graph else state.recorder, autograph=None):
+            return super().numpy()
+
     def assign(
         self, value: TensorLike, use_locking: bool = False, name: str | None = None, read_value: bool = True
     ) -> Self:
         """Sets the value and returns the variable; in an explicit graph, a tensor that a session runs to do so."""
-        apply_all(Assign(self), [ops.convert(value, self.dtype)])
+        op = Assign(self) if self.shape.is_fully_defined() else _AssignOpenShape(self)
+        apply_all(op, [ops.convert(value, self.dtype)])
         if state.graph is not None and state.recorder is state.graph:
             return cast("Self", state.graph.after_assignment(self))
         return self

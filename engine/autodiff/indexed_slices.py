@@ -40,15 +40,15 @@ class IndexedSlices(Composite):
 
     def __add__(self, other: TensorLike) -> IndexedSlices | Tensor:
         if not isinstance(other, IndexedSlices):
-            return self.__tensor__() + other
+            return ops.add(self.__tensor__(), other)
         values, indices = ops.concatenate([self.values, other.values]), ops.concatenate([self.indices, other.indices])
         return IndexedSlices(values, indices, self.dense_shape)
 
     def __mul__(self, other: TensorLike) -> Tensor:
-        return self.__tensor__() * other
+        return ops.multiply(self.__tensor__(), other)
 
     def __truediv__(self, other: TensorLike) -> Tensor:
-        return self.__tensor__() / other
+        return ops.divide(self.__tensor__(), other)
 
     __radd__, __rmul__ = __add__, __mul__
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
 
 from toolkit.engine import context, ops
 from toolkit.engine.autodiff.indexed_slices import IndexedSlices
@@ -13,12 +12,7 @@ from toolkit.engine.tensor import Operand, Symbol, Tensor
 from toolkit.engine.variable import Read, Variable
 
 Cotangent = Tensor | IndexedSlices
-
-
-class Entry(NamedTuple):
-    op: Op
-    inputs: Sequence[Tensor]
-    outputs: Sequence[Tensor]
+Entry = tuple[Op, Sequence[Tensor], Sequence[Tensor]]  # An op, its inputs and its outputs.
 
 
 class Tape:
@@ -50,9 +44,10 @@ class Tape:
         return found
 
     def record(self, op: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        self.entries.append(Entry(op, inputs, outputs))
+        self.entries.append((op, inputs, outputs))
         for y in outputs:
-            self.watch(y)
+            if y.dtype.is_floating or self.integers:
+                self.watched[id(y)] = y
 
     def gradients(
         self, targets: Sequence[Tensor], upstream: Sequence[Cotangent | None], sources: Sequence[Operand]
@@ -88,16 +83,16 @@ class Tape:
     def _downstream_of(self, sources: set[int]) -> tuple[list[Entry], set[int]]:
         """The entries that depend on the sources, and the ids of all that carries their gradients."""
         reached, entries = sources & self.watched.keys(), []
-        for entry in self.entries:
-            if any(id(x) in reached for x in (*entry.inputs, *entry.op.variables)):
-                entries.append(entry)
-                reached.update(id(y) for y in entry.outputs if id(y) in self.watched)
+        for op, inputs, outputs in self.entries:
+            if not reached.isdisjoint(map(id, (*inputs, *op.variables))):
+                entries.append((op, inputs, outputs))
+                reached.update(id(y) for y in outputs if id(y) in self.watched)
         return entries, reached
 
 
 def _on_behalf_of(op: Op, output: Tensor) -> AbstractContextManager[None]:
     """Attributes the ops of a gradient to the line of the forward op, where that is known."""
-    origin = output.node and output.node.origin if isinstance(output, Symbol) else getattr(output, "origin", None)
+    origin = output.node.origin if isinstance(output, Symbol) and output.node else getattr(output, "origin", None)
     if origin is None:
         return nullcontext()
     return context.changed(origin=origin._replace(backward=True, forward=origin.forward or op.name))

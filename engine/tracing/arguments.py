@@ -59,7 +59,7 @@ class Call:
         self.objects: list[Any] = []  # The arguments that count by identity.
         self.family: Hashable = tuple([self._key(value) for value in args]), self._key(kwargs) if kwargs else None
 
-    def _key(self, value: Any) -> Hashable:
+    def _key(self, value: Any) -> tuple[Any, ...]:
         kind = type(value)
         if kind is EagerTensor:
             self.inputs.append(value)
@@ -113,7 +113,7 @@ class Call:
 
 
 def _compares_by_value(value: Any) -> bool:
-    if isinstance(value, Operand) or type(value).__eq__ is object.__eq__:
+    if isinstance(value, Operand) or not any("__eq__" in vars(base) for base in type(value).__mro__[:-1]):
         return False
     try:
         hash(value)

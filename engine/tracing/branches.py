@@ -65,7 +65,8 @@ class Switch(Structured):
         inputs: Sequence[Tensor],
         needed: Sequence[bool],
     ) -> Sequence[Gradient]:
-        sources, connected = [*inputs[1:], *self.variables], set()
+        sources = [*inputs[1:], *self.variables]
+        connected: set[int] = set()
 
         def through(graph: Graph, places: Sequence[int]) -> list[Tensor | None]:
             own, incoming = [outputs[i] for i in places], [upstream[i] for i in places]

@@ -78,6 +78,7 @@ class TraceCache:
             try:
                 with context.changed(relaxation=(attempt := relaxation.Relaxation())):
                     traced = self._trace(function, call, loose, shared)
+                    attempt.see_result(traced.structured_outputs)
                 if not attempt.noticed:
                     return self._keep(call, loose, traced).trace
             except Exception:  # If the exact trace fails too, its error is the one to show.
@@ -91,10 +92,10 @@ class TraceCache:
             inputs = [new_input(Spec(shape, x.dtype), None if isinstance(x, Spec) else x) for shape, x in pairs]
             return call.with_inputs(iter(inputs))
 
-        cause = stale and stale.trace.staleness()
+        cause = None if stale is None else stale.trace.staleness()
         tracer = Tracer(function, arguments, self._autograph)
         traced = tracer.trace()
-        self.tracing_count += tracer.passes
+        self.tracing_count += tracer.count
         self._watch_for_retracing(call, cause)
         return traced
 

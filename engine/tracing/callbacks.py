@@ -17,7 +17,7 @@ from toolkit.engine.context import state
 from toolkit.engine.dispatch import apply_all
 from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.op import CALLS_PYTHON, WORLD, Effects, HostOnly, Op
-from toolkit.engine.shapes import Spec
+from toolkit.engine.shapes import Spec, TensorShape
 from toolkit.engine.tensor import Array, Operand, Tensor
 from toolkit.engine.tracing import explicit
 from toolkit.engine.tracing.iteration import boxed
@@ -203,6 +203,7 @@ def print_values(
     `summarize` is how many elements to show at each end of an axis; -1 shows all.
     """
     leaves, structure = nest.take_apart(inputs)
+    leaves = [_Text(leaf) if isinstance(leaf, TensorShape) else leaf for leaf in leaves]
     edge = 3 if summarize is None else summarize
 
     def show(arrays: Sequence[Array]) -> None:
@@ -220,7 +221,10 @@ def _format(array: Array, edge: int, depth: int = 0) -> str:
         if isinstance(item, bytes):
             text = item.decode(errors="backslashreplace")
             return f'"{text}"' if depth else text
-        return f"{item:.{17 if array.itemsize == 8 else 9}g}" if array.dtype.kind == "f" else str(item + 0)
+        if array.dtype.kind != "f":
+            return str(item + 0)
+        short, full = (f"{item:.{digits}g}" for digits in ((15, 17) if array.itemsize == 8 else (6, 9)))
+        return short if array.dtype.type(short) == item else full
     is_cut = 0 <= edge < len(array) / 2
     positions = [*range(edge), None, *range(len(array) - edge, len(array))] if is_cut else range(len(array))
     parts = ["..." if position is None else _format(array[position, ...], edge, depth + 1) for position in positions]

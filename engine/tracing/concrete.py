@@ -38,6 +38,7 @@ class Trace:
         self.graph: Graph = recorder.finish([ops.convert(leaf) for leaf in leaves if isinstance(leaf, TENSOR_LIKE)])
         self.captured = list(recorder.captures)
         self.guards: Sequence[Guard] = ()
+        self.opening: Trace | None = None  # What the first call runs instead, if Python code treats that one apart.
         self._checks_numerics = numerics.is_checking()
         if self._checks_numerics:
             self.graph = numerics.with_checks(self.graph)
@@ -91,9 +92,11 @@ class Trace:
         if state.recorder is not state.graph and state.recorder is not None:
             return self.pack(replay(self.graph, [*tensors, *self.captured]))
         with self._turn:
-            if state.tapes or observers or state.recorder is not None:
+            if state.tapes or state.recorder is not None:
                 call, variables = self._as_op
                 return self.pack(apply_all(call, [*tensors, *self.captured, *(v.read() for v in variables)]))
+            if observers:
+                return self.pack(apply_all(Call(self.graph), [*tensors, *self.captured]))
             return self.pack(list(map(EagerTensor, self.run([x.peek() for x in tensors]), self._dtypes)))
 
     @cached_property

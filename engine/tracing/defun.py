@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -36,7 +37,7 @@ class Defun:
             for position, (value, dtype) in enumerate(zip(args, self._dtypes)):
                 if hasattr(value, "spec") and value.dtype is not dtype:
                     raise TypeError(f"Argument {position} of {traced.name}() must be {dtype}, but is {value.dtype}.")
-            return traced(*map(ops.convert, args, self._dtypes or [None] * len(args)))
+            return traced(*itertools.starmap(ops.convert, itertools.zip_longest(args, self._dtypes)))
 
         return typed
 

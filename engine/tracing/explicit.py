@@ -19,7 +19,8 @@ from toolkit.engine.op import Op
 from toolkit.engine.ops.checks import Check
 from toolkit.engine.ops.conversion import Constant
 from toolkit.engine.shapes import Spec
-from toolkit.engine.tensor import EagerTensor, Symbol, Tensor, TensorLike
+from toolkit.engine.tensor import Array, EagerTensor, Symbol, Tensor, TensorLike
+from toolkit.engine.tracing.creation import UnknownValueError
 from toolkit.engine.tracing.graph import Node
 from toolkit.engine.tracing.recorder import Recorder
 from toolkit.engine.variable import Assign, Read, Variable
@@ -33,6 +34,11 @@ class Placeholder(Op):
 
     def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
         return (self.spec,)
+
+    def forward_all(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        if not inputs:
+            raise UnknownValueError("A placeholder has no value until a session is fed one.")
+        return inputs
 
     def backward(self, upstream: Sequence[Tensor | None], *rest: Any, **named: Any) -> Sequence[Tensor | None]:
         return upstream

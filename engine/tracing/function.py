@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from types import MethodType
@@ -19,7 +20,7 @@ from toolkit.engine.tracing.autograph import converting
 from toolkit.engine.tracing.cache import TraceCache
 from toolkit.engine.tracing.concrete import TENSOR_LIKE, Trace
 from toolkit.engine.tracing.concrete_function import ConcreteFunction
-from toolkit.engine.tracing.guarded import guarded_trace
+from toolkit.engine.tracing.guarded import guarded_trace, without_opening
 from toolkit.engine.tracing.recorder import Recorder
 
 __all__ = ["Function", "function", "functions_run_eagerly", "guarded_trace", "run_functions_eagerly"]
@@ -41,6 +42,7 @@ class Function:
     """A Python function that runs as a graph. See `function`."""
 
     python_function: Callable[..., Any]
+    name: str
 
     def __init__(
         self,
@@ -53,7 +55,7 @@ class Function:
             raise TypeError(f"`function` takes a callable, but got {python_function!r}. Pass options by keyword.")
         functools.update_wrapper(self, python_function, updated=())
         self.python_function, self.input_signature = python_function, _checked_signature(input_signature)
-        self.name: str = getattr(python_function, "__name__", type(python_function).__name__)
+        self.name = getattr(python_function, "__name__", type(python_function).__name__)
         self._autograph, self._reduce_retracing = autograph, reduce_retracing
         self._parameters = Parameters(python_function)
         self._cache = TraceCache(self.name, self._parameters, autograph, reduce_retracing)
@@ -65,6 +67,11 @@ class Function:
         if _eagerly:
             return self.python_function(*args, **kwargs)
         trace, inputs = self._resolve(args, kwargs)
+        if trace.opening is not None:
+            with self._cache.lock:
+                opening, trace.opening = trace.opening, None
+                if opening is not None:
+                    return opening.call_flat(inputs)
         return trace.call_flat(inputs)
 
     def _resolve(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Trace, list[Tensor]]:
@@ -121,7 +128,7 @@ class Function:
         with context.init_scope():
             call = Call(*self._parameters.bind(args, kwargs), specs_are_inputs=True)
             specs = [x if isinstance(x, Spec) else x.spec for x in call.inputs]
-            trace = self._cache.find(self.python_function, call, specs).trace
+            trace = without_opening(self._cache.find(self.python_function, call, specs).trace)
         return ConcreteFunction(self.name, self._parameters, call, trace)
 
     def experimental_get_tracing_count(self) -> int:
@@ -156,8 +163,10 @@ class Function:
             reference = instance
         return methods.setdefault(key, (reference, attributes))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[Any, ...]:
         """A copy starts without traces, since they refer to the original's variables."""
+        if getattr(sys.modules.get(self.__module__), self.name, None) is self:
+            return str(self.name)
         if isinstance(self.python_function, MethodType) and isinstance(
             getattr(type(self.python_function.__self__), self.name, None), Function
         ):

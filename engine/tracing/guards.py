@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 
 from toolkit.engine.errors import PythonStateWarning
 from toolkit.engine.frames import is_library_frame, is_library_module
+from toolkit.engine.locks import fork_safe_lock
 from toolkit.engine.tensor import Operand, Symbol
 from toolkit.engine.tracing import autograph, places
 from toolkit.engine.tracing.accesses import Access, Step, accesses, nested_code
@@ -39,6 +40,7 @@ class Chain(NamedTuple):
 
 # Guards on places that traces themselves change. One trace's count must not make its siblings stale.
 _self_inflicted: weakref.WeakSet[Guard] = weakref.WeakSet()
+_lock = fork_safe_lock()
 _warned: set[tuple[str, int, str]] = set()
 
 
@@ -67,7 +69,7 @@ class Survey:
     """Watches one run of a Python function under a recorder."""
 
     def __init__(self) -> None:
-        self._sightings: dict[Hashable, _Sighting] = {}
+        self._sightings: dict[object, _Sighting] = {}
         self._scanned: dict[Hashable, Any] = {}  # The values keep the keys' ids from being reused.
         self._frames: dict[FrameType, None] = {}
         self._outside = {frame for frame, _ in traceback.walk_stack(sys._getframe())}
@@ -100,12 +102,16 @@ class Survey:
         if code is not None:
             self._run_later.add(autograph.original(code))
 
+    @property
+    def built_something(self) -> bool:
+        """Whether the run filled an empty place or raised a flag, so that the next run may take another path."""
+        return any(each.written_at and each.changed and each.is_lazy for each in self._sightings.values())
+
     def undo_counting(self) -> None:
         """Takes back the counts and appends of an abandoned attempt, which the next attempt will repeat."""
-        changed = [each for each in self._sightings.values() if each.written_at and each.changed]
-        if any(each.is_lazy for each in changed):
-            return
-        for each in changed:
+        for each in () if self.built_something else self._sightings.values():
+            if not (each.written_at and each.changed):
+                continue
             owner, now = each.place.owner(), each.place.read()
             if type(each.before) in (int, float) and type(now) in (int, float):
                 each.place.write(each.before)
@@ -134,7 +140,8 @@ class Survey:
             if is_stable and not (each.is_written and isinstance(each.place, places.Contents)):
                 guards.append(Guard(each.place, each.label))
                 if changed:
-                    _self_inflicted.add(guards[-1])
+                    with _lock:
+                        _self_inflicted.add(guards[-1])
         self._sightings.clear()
         return guards
 
@@ -266,7 +273,8 @@ class Survey:
             return value
         sighting = self._sightings.get(place.identity)
         if sighting is None or sighting.place.owner() is None:
-            siblings = [each for each in _self_inflicted if each.place.identity == place.identity and each.holds()]
+            with _lock:
+                siblings = [each for each in _self_inflicted if each.place.identity == place.identity and each.holds()]
             sighting = self._sightings[place.identity] = _Sighting(place, label, value, siblings=siblings)
         sighting.chains.append(chain)
         sighting.is_written = sighting.is_written or written_at is not None

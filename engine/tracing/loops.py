@@ -102,7 +102,8 @@ def scan(
     eagerly = state.recorder is None and len(scanned[0])
 
     def attempt(carry: _Packing) -> tuple[Any, Any]:
-        count, results = len(carry.tensors), []
+        count = len(carry.tensors)
+        results: list[_Packing] = []
 
         def step(*inputs: Tensor) -> list[Tensor]:
             following, y = f(carry.unpack(inputs[:count]), sequences.unpack(inputs[count:]))

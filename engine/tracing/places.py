@@ -8,7 +8,7 @@ from __future__ import annotations
 import operator
 import weakref
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -30,7 +30,7 @@ def reference(value: Any) -> Callable[[], Any]:
 class Place:
     def __init__(self, owner: Any, key: Any = None) -> None:
         self.owner, self.key = reference(owner), key
-        self.identity: Hashable = type(self), id(owner), key
+        self.identity: object = type(self), id(owner), key
 
     def read(self) -> Any:
         raise NotImplementedError

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from toolkit.engine import nest
 from toolkit.engine.context import state
 from toolkit.engine.shapes import Extent, TensorShape
 
@@ -23,6 +24,10 @@ class Relaxation:
     def notice(self) -> None:
         self.noticed = True
         raise TypeError("The function reads a size that was left open.")
+
+    def see_result(self, result: Any) -> None:
+        if any(isinstance(leaf, _WatchedShape) and None in leaf for leaf in nest.flatten(result)):
+            self.notice()
 
     def watched(self, shape: TensorShape) -> TensorShape:
         """The shape as the user's code gets it."""

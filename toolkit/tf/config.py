@@ -11,10 +11,22 @@ from toolkit.engine.devices import Device, list_logical_devices
 from toolkit.engine.tracing.function import functions_run_eagerly, run_functions_eagerly
 
 __all__ = [
-    *("LogicalDevice", "LogicalDeviceConfiguration", "PhysicalDevice", "experimental", "functions_run_eagerly"),
-    *("get_logical_device_configuration", "get_soft_device_placement", "get_visible_devices", "list_logical_devices"),
-    *("list_physical_devices", "optimizer", "run_functions_eagerly", "set_logical_device_configuration"),
-    *("set_soft_device_placement", "set_visible_devices", "threading"),
+    "LogicalDevice",
+    "LogicalDeviceConfiguration",
+    "PhysicalDevice",
+    "experimental",
+    "functions_run_eagerly",
+    "get_logical_device_configuration",
+    "get_soft_device_placement",
+    "get_visible_devices",
+    "list_logical_devices",
+    "list_physical_devices",
+    "optimizer",
+    "run_functions_eagerly",
+    "set_logical_device_configuration",
+    "set_soft_device_placement",
+    "set_visible_devices",
+    "threading",
 ]
 
 LogicalDevice = PhysicalDevice = Device

@@ -33,10 +33,10 @@ def switch_case(
 ) -> Any:
     """Runs the branch with the given index. For any other index it runs `default`, or else the last branch."""
     pairs = branch_fns.items() if isinstance(branch_fns, Mapping) else branch_fns
-    numbered = dict(enumerate(pairs) if all(map(callable, pairs)) else pairs)
+    numbered: dict[int, Branch] = dict(enumerate(pairs) if all(map(callable, pairs)) else pairs)
     if not numbered or sorted(numbered) != list(range(len(pairs))):
         raise ValueError(f"The branches must be numbered from 0 without gaps, but have numbers {sorted(numbered)}.")
-    return engine.switch(branch_index, [*map(numbered.__getitem__, sorted(numbered)), *filter(None, [default])])
+    return engine.switch(branch_index, [*(numbered[number] for number in sorted(numbered)), *filter(None, [default])])
 
 
 def case(

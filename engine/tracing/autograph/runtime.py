@@ -24,9 +24,16 @@ Thunk = Callable[[], Any]
 UndefinedReturnValue = Undefined
 _MOST_GUARDED_STEPS = 1000
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    **{"Eq": operator.eq, "NotEq": operator.ne, "Lt": operator.lt, "LtE": operator.le},
-    **{"Gt": operator.gt, "GtE": operator.ge, "Is": operator.is_, "IsNot": operator.is_not},
-    **{"In": lambda a, b: a in b, "NotIn": lambda a, b: a not in b},
+    "Eq": operator.eq,
+    "NotEq": operator.ne,
+    "Lt": operator.lt,
+    "LtE": operator.le,
+    "Gt": operator.gt,
+    "GtE": operator.ge,
+    "Is": operator.is_,
+    "IsNot": operator.is_not,
+    "In": lambda a, b: a in b,
+    "NotIn": lambda a, b: a not in b,
 }
 
 

@@ -9,12 +9,18 @@ from __future__ import annotations
 import ast
 import linecache
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import CodeType, SimpleNamespace
 from typing import Any
 
-from malt.converters import break_statements, conditional_expressions, continue_statements, control_flow
-from malt.converters import return_statements, variables
+from malt.converters import (
+    break_statements,
+    conditional_expressions,
+    continue_statements,
+    control_flow,
+    return_statements,
+    variables,
+)
 from malt.pyct import anno, cfg, naming, origin_info, qual_names, transformer
 from malt.pyct.static_analysis import activity, reaching_definitions
 
@@ -29,7 +35,6 @@ _UNSUPPORTED = {
     ast.YieldFrom: "a generator",
     ast.Await: "`await`",
     ast.Match: "a `match` statement",
-    ast.NamedExpr: "the `:=` operator",
 }
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -44,10 +49,26 @@ def convert(code: CodeType, namespace: dict[str, Any]) -> CodeType:
     for node in ast.walk(definition):
         if type(node) in _UNSUPPORTED:
             raise NotConvertibleError(f"it contains {_UNSUPPORTED[type(node)]}")
+        if any(isinstance(inner, ast.NamedExpr) for part in _deferred_parts(node) for inner in ast.walk(part)):
+            raise NotConvertibleError("it uses `:=` in a loop's condition or in an operand that may be skipped")
     try:
         return _compile(_rewrite(_bare(definition, code), code, namespace), code, class_name)
     except Exception as error:
         raise NotConvertibleError(f"the converter failed with {error!r}") from error
+
+
+def _deferred_parts(node: ast.AST) -> Sequence[ast.expr]:
+    """The expressions that move into functions of their own, where an assignment would be lost."""
+    match node:
+        case ast.While(test=test):
+            return [test]
+        case ast.BoolOp(values=values):
+            return values[1:]
+        case ast.IfExp(body=body, orelse=orelse):
+            return [body, orelse]
+        case ast.Compare(comparators=[_, _, *_] as comparators):
+            return comparators
+    return []
 
 
 def _find_definition(code: CodeType, namespace: dict[str, Any]) -> tuple[Definition, str | None]:
@@ -60,7 +81,7 @@ def _find_definition(code: CodeType, namespace: dict[str, Any]) -> tuple[Definit
 
     def search(node: ast.AST, class_name: str | None) -> Iterator[tuple[Definition, str | None]]:
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if min(each.lineno for each in (node, *node.decorator_list)) == code.co_firstlineno:
+            if (node.decorator_list[0].lineno if node.decorator_list else node.lineno) == code.co_firstlineno:
                 yield node, class_name
         elif isinstance(node, ast.Lambda) and (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno):
             start, end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
@@ -105,10 +126,29 @@ def _rewrite(function: ast.FunctionDef, code: CodeType, namespace: dict[str, Any
     tree = activity.resolve(qual_names.resolve(tree), context, None)
     tree = reaching_definitions.resolve(tree, context, graphs)
     anno.dup(tree, {anno.Static.DEFINITIONS: anno.Static.ORIG_DEFINITIONS})
-    for stage in (break_statements, continue_statements, return_statements, control_flow, conditional_expressions):
+    for stage in (break_statements, continue_statements, return_statements):
         tree = stage.transform(tree, context)
+    _keep_outer_variables_live(tree)
+    tree = conditional_expressions.transform(control_flow.transform(tree, context), context)
     rewritten: ast.FunctionDef = variables.transform(_Expressions().visit(tree), context)
     return rewritten
+
+
+def _keep_outer_variables_live(tree: ast.AST) -> None:
+    """A global or nonlocal is still needed when its function ends, which malt's liveness analysis does not see."""
+    for function in [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]:
+        block: Any = function.body[-1]
+        if names := sorted(set(_declared_outer(block))):
+            use = ast.parse(f"False and ({', '.join(names)},)").body[0]
+            block.body.insert(len(block.body) - isinstance(block.body[-1], ast.Return), use)
+
+
+def _declared_outer(node: ast.AST) -> Iterator[str]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, (ast.Global, ast.Nonlocal)):
+            yield from child.names
+        elif not isinstance(child, (ast.FunctionDef, ast.ClassDef)):
+            yield from _declared_outer(child)
 
 
 def _call(name: str, *arguments: ast.expr) -> ast.Call:

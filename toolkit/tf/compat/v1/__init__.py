@@ -38,8 +38,17 @@ _MOVED = {
 }
 
 __all__ = [
-    *("AUTO_REUSE", "InteractiveSession", "Session", "VariableScope", "get_default_graph", "get_default_session"),
-    *("get_variable", "get_variable_scope", "gradients", "reset_default_graph", "variable_scope"),
+    "AUTO_REUSE",
+    "InteractiveSession",
+    "Session",
+    "VariableScope",
+    "get_default_graph",
+    "get_default_session",
+    "get_variable",
+    "get_variable_scope",
+    "gradients",
+    "reset_default_graph",
+    "variable_scope",
 ]
 __all__ += _of_graphs
 __all__ += _of_modes

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from toolkit import engine, tf
+
+modes = pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "traced"])
+START = np.arange(1.0, 13.0, dtype="float32").reshape(3, 4)
+
+
+@modes
+@pytest.mark.parametrize(
+    ("how", "ufunc"),
+    [("add", np.add), ("sub", np.subtract), ("mul", np.multiply), ("div", np.divide), ("max", np.maximum)],
+)
+def test_scatter_with_a_repeated_index(wrap, how, ufunc):
+    variable, expected, rows = tf.Variable(START), START.copy(), START[::-1] / 2
+    wrap(lambda: getattr(variable, f"scatter_{how}")(tf.IndexedSlices(rows, [2, 0, 2])))()
+    ufunc.at(expected, [2, 0, 2], rows)
+    np.testing.assert_allclose(variable, expected, rtol=1e-6)
+
+
+@modes
+@pytest.mark.parametrize("key", [1, np.s_[::2, 1:], np.s_[..., -1], np.s_[::-1, None, 0], np.s_[:]], ids=str)
+def test_sliced_assignment(wrap, key):
+    variable, expected = tf.Variable(START), START.copy()
+    expected[key] = -START[key]
+    wrap(lambda: variable[key].assign(-START[key]))()
+    np.testing.assert_array_equal(variable, expected)
+
+
+@modes
+def test_a_coordinate_out_of_range_changes_nothing(wrap):
+    variable = tf.Variable(START)
+    with pytest.raises(IndexError, match="4"):
+        wrap(lambda at: variable.scatter_nd_update(at, [0.0, 0.0]))(tf.constant([[0, 0], [0, 4]]))
+    np.testing.assert_array_equal(variable, START)
+
+
+@modes
+def test_a_variable_of_open_shape_may_grow(wrap):
+    log = tf.Variable([1.0], shape=[None])
+    append = wrap(lambda x: log.assign(tf.concat([log, x], 0)))
+    append(tf.constant([2.0])), append(tf.constant([3.0]))
+    assert log.numpy().tolist() == [1, 2, 3]
+
+
+def test_references_are_keys():
+    a, b = tf.Variable([1.0, 2.0]), tf.Variable([1.0, 2.0])
+    assert {a.ref(): "a", b.ref(): "b"}[a.ref()] == "a" and a.ref().deref() is a
+
+
+def test_logical_cpus_and_a_missing_device():
+    [cpu] = tf.config.list_physical_devices("CPU")
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    try:
+        with tf.device("CPU:1"):
+            placed = [tf.constant(1.0), tf.Variable(1.0), tf.function(lambda: tf.ones([2]) * 2)()]
+        assert [x.device[-5:] for x in (*placed, placed[0] + 1)] == ["CPU:1"] * 3 + ["CPU:0"]
+        with pytest.raises(RuntimeError, match="/device:CPU:0, /device:CPU:1"), tf.device("/cpu:2"):
+            pass
+    finally:
+        engine.reset_context()

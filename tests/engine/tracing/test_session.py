@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+import toolkit
+from toolkit import tf
+
+v1 = tf.compat.v1
+
+
+@pytest.fixture
+def session():
+    with tf.Graph().as_default(), v1.Session() as session:
+        yield session
+
+
+def test_each_run_draws_new_numbers(session):
+    weights = [tf.Variable(tf.random.normal([4])) for _ in range(2)]
+    noise = tf.random.uniform([4])
+    session.run(v1.global_variables_initializer())
+    draws = [*session.run(weights), noise.eval(), noise.eval()]
+    assert len({draw.tobytes() for draw in draws}) == 4
+
+
+def test_an_ops_own_checks_run_with_it_and_assertions_only_when_asked(session):
+    index = v1.placeholder(tf.int32, [], name="index")
+    positive = tf.debugging.assert_positive(index)
+    unguarded, picked = index * 1, tf.gather([1.0, 2.0], index)
+    with tf.control_dependencies([positive]):
+        guarded = tf.identity(index)
+    assert unguarded.eval({"index:0": -5}) == -5
+    for fetch in (picked, guarded):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="-5"):
+            fetch.eval({index: -5})
+
+
+def test_a_variable_may_start_from_a_feed_or_another_variable(session):
+    start = v1.placeholder(tf.float32, [2])
+    first = tf.Variable(start)
+    second = tf.Variable(first * 2)
+    session.run(v1.global_variables_initializer(), {start: [1, 2]})
+    assert second.eval().tolist() == [2, 4]
+
+
+def test_a_layer_trains_in_a_graph(session):
+    x = v1.placeholder(tf.float32, [None, 1])
+    layer = toolkit.layers.Dense(1, kernel_initializer="zeros")
+    train = v1.train.GradientDescentOptimizer(0.25).minimize(tf.reduce_mean((layer(x) - 3 * x - 1) ** 2))
+    session.run(v1.global_variables_initializer())
+    for _ in range(30):
+        train.run({x: [[-1], [1]]})
+    np.testing.assert_allclose([value.item() for value in session.run(layer.weights)], [3, 1], rtol=1e-5)
+
+
+def test_a_branch_may_return_operations(session):
+    count, flag = tf.Variable(0), v1.placeholder(tf.bool, [])
+    step = tf.cond(flag, lambda: tf.group(count.assign_add(1)), tf.no_op)
+    count.initializer.run()
+    for value in (True, False, True):
+        session.run(step, {flag: value})
+    assert count.eval() == 2
+
+
+def test_a_tensor_of_another_graph_is_refused(session):
+    with tf.Graph().as_default():
+        foreign = tf.constant(1)
+    with pytest.raises(ValueError, match="not in this session's graph"):
+        session.run(foreign)
+
+
+def test_gradients_need_no_tape_inside_a_function():
+    slope = tf.function(lambda x: tf.gradients(tf.cond(x > 0, lambda: x**3, lambda: -x), x)[0])
+    assert [float(slope(tf.constant(x))) for x in (2.0, -2.0)] == [12, -1]
