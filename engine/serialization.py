@@ -16,7 +16,17 @@ from toolkit.engine.dtypes import as_dtype
 from toolkit.engine.registry import auto_name, builtin, custom_object_scope, lookup, snake_case
 from toolkit.engine.tensor import Operand
 
-__all__ = ["Configurable", "auto_name", "builtin", "custom_object_scope", "deserialize", "lookup", "lookup_lambda", "serialize", "snake_case"]
+__all__ = [
+    "Configurable",
+    "auto_name",
+    "builtin",
+    "custom_object_scope",
+    "deserialize",
+    "lookup",
+    "lookup_lambda",
+    "serialize",
+    "snake_case",
+]
 
 _PLAIN = (bool, int, float, str, type(None))
 _shared: ContextVar[dict[Any, Any] | None] = ContextVar("shared_objects", default=None)
@@ -275,7 +285,7 @@ def _resolve(config: Mapping[str, Any], name: Any, expected: str | None) -> Any:
 def _deserialize_instance(config: Mapping[str, Any], module: str | None) -> Any:
     by_table = "class" in config and _references.get()
     kind = deserialize(config["class"]) if by_table else _resolve(config, config["class_name"], module)
-    if not isinstance(kind, type):
+    if not isinstance(kind, (type, functools.partial)):
         return kind
     inner = config["config"] or {}
     instance = kind.from_config(dict(inner)) if hasattr(kind, "from_config") else kind(**deserialize(inner))

@@ -350,11 +350,14 @@ def _marking_built(build: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _taking_symbolic(compute_mask: Callable[..., Any]) -> Callable[..., Any]:
+    """`compute_mask`, which becomes a step of the model if it is given symbolic tensors and needs real ones."""
+
     @functools.wraps(compute_mask)
     def wrapped(self: Layer, *args: Any, **kwargs: Any) -> Any:
-        if symbolic.is_symbolic(args, kwargs):
+        try:
+            return compute_mask(self, *args, **kwargs)
+        except symbolic.NoValuesError:
             return symbolic.FunctionCall(functools.partial(compute_mask, self), "compute_mask")(*args, **kwargs)
-        return compute_mask(self, *args, **kwargs)
 
     wrapped._takes_symbolic = True  # type: ignore[attr-defined]
     return wrapped

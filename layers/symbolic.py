@@ -18,6 +18,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 _CONTAINERS = (list, tuple, dict)
 
 
+class NoValuesError(ValueError):
+    """A symbolic tensor was used where values are needed."""
+
+
 class History(NamedTuple):
     """Which output of which call of which operation a symbolic tensor is."""
 
@@ -93,7 +97,7 @@ class KerasTensor:
     __getitem__ = _operator("get_item", operator.getitem)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise ValueError(
+        raise NoValuesError(
             f"{self!r} has no values, so only layers and the functions of `keras.ops` can take it. "
             "Move this computation into the `call` method of a layer, or wrap it in `keras.layers.Lambda`."
         )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.engine.tensor import Array
-from toolkit.engine.variable import Variable, all_or_nothing
+from toolkit.engine.variable import Variable
 from toolkit.saving.hdf5 import Group
 
 _TOP_LEVEL = "top_level_model_weights"
@@ -62,7 +62,7 @@ def arrays_of(group: Group) -> list[tuple[str, Array]]:
 
 
 def restore(model: Any, tree: Group, by_name: bool = False, skip_mismatch: bool = False) -> None:
-    """Pairs the layers that have weights, in order or by name. If that fails, nothing changes."""
+    """Pairs the layers that have weights, in order or by name."""
     stored = {name: arrays_of(tree.find(name)) for name in _listed(tree, "layer_names")}
     stored = {name: arrays for name, arrays in stored.items() if arrays}
     layers = [layer for layer in model.layers if layer.weights]
@@ -81,15 +81,14 @@ def restore(model: Any, tree: Group, by_name: bool = False, skip_mismatch: bool 
     parts = [(layer, _ordered(layer), arrays) for layer, arrays in pairs]
     if _TOP_LEVEL in tree or (_top_level(model) and not by_name):
         parts.append((model, _top_level(model), arrays_of(tree.get(_TOP_LEVEL, Group()))))
-    with all_or_nothing():
-        for layer, weights, arrays in parts:
-            try:
-                for weight, array in _matched(layer, weights, arrays, flipped):
-                    weight.assign(array)
-            except ValueError as error:
-                if not skip_mismatch:
-                    raise ValueError(f"{error} To load the rest, pass `skip_mismatch=True`.") from None
-                warnings.warn(f"Skipped: {error}", stacklevel=4)
+    for layer, weights, arrays in parts:
+        try:
+            for weight, array in _matched(layer, weights, arrays, flipped):
+                weight.assign(array)
+        except ValueError as error:
+            if not skip_mismatch:
+                raise ValueError(f"{error} To load the rest, pass `skip_mismatch=True`.") from None
+            warnings.warn(f"Skipped: {error}", stacklevel=4)
 
 
 def sorted_by_stored_name(model: Any, tree: Group) -> list[Variable]:

@@ -32,6 +32,7 @@ _RENAMED_CLASSES = {
     "SyncBatchNormalization": "BatchNormalization",
 }
 _RENAMED_ARGUMENTS = {("LeakyReLU", "alpha"): "negative_slope", ("ThresholdedReLU", "theta"): "threshold"}
+_ABSTRACT = ("Layer", "Model", "Wrapper", "Initializer", "Regularizer", "Constraint", "Loss", "Metric", "Optimizer")
 _LOOKUPS = ("StringLookup", "IntegerLookup", "TextVectorization")
 _FAMILIES = {
     "initializer": "keras.initializers",
@@ -73,32 +74,45 @@ def _family_of(key: str, outer: str) -> str:
 
 def _upgrade_object(entry: dict[str, Any], keras_2: bool, family: str) -> dict[str, Any]:
     config = {"layers": entry["config"]} if isinstance(entry["config"], list) else dict(entry["config"])
-    name, module = entry["class_name"], entry.get("module")
+    name, module, registered = entry["class_name"], entry.get("module"), entry.get("registered_name")
     if isinstance(config.get("name"), str):
         config["name"] = plain_name(config["name"])
-    is_custom = any(registry.get_registered_object(key) for key in (name, entry.get("registered_name") or name))
-    if "output_layers" in config and (keras_2 or _has_old_nodes(config)):
-        config = upgrade_graph(config)
+    supplied = registry.get_registered_object(registered or name) or registry.get_registered_object(name)
+    is_custom = (
+        not registry.home_of(supplied) if supplied else registered and not registry.is_keras_module(module or "")
+    )
+    if "output_layers" in config:
+        config = upgrade_graph(config) if keras_2 or _has_old_nodes(config) else config
         name = name if is_custom else "Functional"
     elif name == "Sequential":
         config["layers"] = _with_input_layer(config["layers"])
-    elif not is_custom:
-        name = name.rpartition(">")[2] if name.startswith("Custom>") and family == "keras.optimizers" else name
-        config = {_RENAMED_ARGUMENTS.get((name, key), key): value for key, value in config.items()}
-        config = _keras_2_arguments(name, config) if keras_2 else config
-        name = _RENAMED_CLASSES.get(name, name)
+    elif not is_custom or _built_in_base(supplied):
+        known = _built_in_base(supplied).__name__ if is_custom else name
+        # Keras 2.11 to 2.15 store their own optimizers as though they were a user's.
+        known = known.removeprefix("Custom>") if family == "keras.optimizers" else known
+        config = {_RENAMED_ARGUMENTS.get((known, key), key): value for key, value in config.items()}
+        config = _keras_2_arguments(known, config) if keras_2 else config
+        name = name if is_custom else _RENAMED_CLASSES.get(known, known)
     if keras_2 and name != "InputLayer":
         config.pop("batch_input_shape", None)
 
-    kind = None if is_custom else registry.find_builtin(name, module if module else family)
-    if isinstance(kind, type):
-        config = _without_obsolete(kind, _guarded(name, config))
-    rest = {key: upgrade(entry[key], keras_2, family) for key in entry.keys() - {"config", "compile_config"}}
-    if entry.get("compile_config"):
-        rest["compile_config"] = entry["compile_config"]
-    if kind and not module:
-        rest["module"] = (registry.home_of(kind) or (None,))[0]
+    kind = supplied or (None if is_custom else registry.find_builtin(name, module or family))
+    if base := _built_in_base(kind):
+        config = _without_obsolete(kind, base, _guarded(base.__name__, config))
+    rest = {
+        key: value if key == "compile_config" else upgrade(value, keras_2, family)
+        for key, value in entry.items()
+        if key != "config"
+    }
+    if not module and (home := registry.home_of(kind)):
+        rest["module"] = home[0]
     return rest | {"class_name": name, "config": upgrade(config, keras_2)}
+
+
+def _built_in_base(kind: Any) -> Any:
+    """The built-in class whose arguments a class takes: itself, or the one that a user's class extends."""
+    base = next((base for base in getattr(kind, "__mro__", ()) if registry.home_of(base)), None)
+    return None if base is not kind and base is not None and base.__name__ in _ABSTRACT else base
 
 
 def _has_old_nodes(config: Mapping[str, Any]) -> bool:
@@ -155,9 +169,9 @@ def _guarded(name: str, config: dict[str, Any]) -> dict[str, Any]:
     return config
 
 
-def _without_obsolete(kind: Any, config: dict[str, Any]) -> dict[str, Any]:
-    named, _ = parameters_of(kind.__init__)
-    family = (registry.home_of(kind) or ("",))[0]
+def _without_obsolete(kind: Any, base: Any, config: dict[str, Any]) -> dict[str, Any]:
+    named = {*parameters_of(kind.__init__)[0], *parameters_of(base.__init__)[0]}
+    family = (registry.home_of(base) or ("",))[0]
     if family == "keras.initializers":
         config.pop("dtype", None)
     kept = {}

@@ -17,7 +17,6 @@ import numpy as np
 from toolkit.engine.random import Generator
 from toolkit.engine.serialization import is_library, snake_case
 from toolkit.engine.tracking import Trackable, walk
-from toolkit.engine.variable import all_or_nothing
 from toolkit.layers.layer_state import is_metric, is_optimizer
 from toolkit.models.model import Model
 from toolkit.saving import optimizer_state
@@ -107,30 +106,27 @@ def restore(
     skip_mismatch: bool = False,
     keras_2: bool = False,
 ) -> None:
-    """Assigns the stored arrays. Unless told to skip, it raises if any does not fit, and then changes nothing."""
+    """Assigns the stored arrays. Unless told to skip, it raises if any does not fit."""
     tree = _modernized(tree)
     places = _locate(root, tree)
     problems = []
-    with all_or_nothing():
-        for owner in walk(root, lambda holder: (part for _, part in parts_of(holder))):
-            path, own = places.get(id(owner), ("", None))
-            try:
-                if is_optimizer(owner):
-                    optimizer_state.restore_from_tree(owner, own, keras_2)
-                else:
-                    _restore_own(owner, own)
-            except (ValueError, KeyError) as error:
-                problems.append(f"{type(owner).__name__} {getattr(owner, 'name', '')!r}: {error}")
-            if assets is not None and hasattr(owner, "_set_assets"):
-                inside = {name.removeprefix(path): assets[name] for name in assets if name.startswith(path)}
-                owner._set_assets({name: content for name, content in inside.items() if "/" not in name})
-        if problems and not skip_mismatch:
-            raise ValueError(
-                f"Its weights do not fit {len(problems)} part(s) of the model. "
-                + " ".join(problems[:5])
-                + " Build the "
-                "same architecture, or pass `skip_mismatch=True` to `load_weights` to load the rest."
-            )
+    for owner in walk(root, lambda holder: (part for _, part in parts_of(holder))):
+        path, own = places.get(id(owner), ("", None))
+        try:
+            if is_optimizer(owner):
+                optimizer_state.restore_from_tree(owner, own, keras_2)
+            else:
+                _restore_own(owner, own)
+        except (ValueError, KeyError) as error:
+            problems.append(f"{type(owner).__name__} {getattr(owner, 'name', '')!r}: {error}")
+        if assets is not None and hasattr(owner, "_set_assets"):
+            inside = {name.removeprefix(path): assets[name] for name in assets if name.startswith(path)}
+            owner._set_assets({name: content for name, content in inside.items() if "/" not in name})
+    if problems and not skip_mismatch:
+        raise ValueError(
+            f"Its weights do not fit {len(problems)} part(s) of the model. " + " ".join(problems[:5]) + " Build the "
+            "same architecture, or pass `skip_mismatch=True` to `load_weights` to load the rest."
+        )
     for notice in [f"Skipped the weights of {problem}" for problem in problems] + _unclaimed_layers(tree, places)[:5]:
         warnings.warn(notice, stacklevel=4)
 

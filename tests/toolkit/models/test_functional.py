@@ -1,0 +1,190 @@
+import gc
+import json
+import sys
+import weakref
+
+import numpy as np
+import pytest
+
+import toolkit as keras
+from toolkit import Input, Model, Sequential, layers, ops
+
+X = np.arange(6, dtype="float32").reshape(2, 3)
+
+
+def scale(factor, **options):
+    return layers.Dense(3, use_bias=False, kernel_initializer=keras.initializers.Identity(factor), **options)
+
+
+def through_json(model):
+    return keras.models.model_from_json(model.to_json())
+
+
+def test_dicts_match_by_name_whatever_their_order():
+    a, b = Input((3,), name="b_first"), Input((3,), name="a_second")
+    model = Model([a, b], a - 2 * b)
+    np.testing.assert_array_equal(model({"a_second": X, "b_first": X + 1}), 1 - X)
+    with pytest.raises(ValueError, match="no input named 'extra'"):
+        model({"a_second": X, "b_first": X, "extra": X})
+    with pytest.raises(ValueError, match="no data for 'b_first'"):
+        model({"a_second": X})
+
+
+def test_an_optional_input_may_be_left_out():
+    class AddIfGiven(layers.Layer):
+        def call(self, x, y):
+            return x if y is None else x + y
+
+    a, b = Input((3,)), Input((3,), optional=True)
+    model = Model({"a": a, "b": b}, AddIfGiven()(a, b))
+    np.testing.assert_array_equal([model({"a": X}), model({"a": X, "b": X})], [X, 2 * X])
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [(np.ones((2, 4)), r"expected shape \(None, 3\), but received \(2, 4\)"), (X[0], "batch axis"), (X + 0.5, "0.5")],
+)
+def test_inputs_that_do_not_fit_are_refused(value, message):
+    x = Input((3,), dtype="int32")
+    with pytest.raises(ValueError, match=message):
+        Model(x, x * 2)(value)
+
+
+def test_a_trailing_axis_of_one_is_aligned():
+    x = Input((1,))
+    assert Model(x, x + 1)(np.zeros(4)).shape == (4, 1)
+
+
+def test_a_model_from_the_middle_of_another_shares_its_layers():
+    x = Input((3,))
+    middle, last = scale(2)(x), scale(5)
+    tail = Model(middle, last(middle))
+    assert tail.layers[1:] == [last]
+    np.testing.assert_array_equal(through_json(tail)(X), 5 * X)
+
+
+def test_graph_mistakes_name_their_cause():
+    x, other = Input((3,)), Input((3,), name="other")
+    with pytest.raises(ValueError, match=r"not connected.*other"):
+        Model(x, x + other)
+    with pytest.raises(ValueError, match="'twin' is used 2 times"):
+        Model(x, scale(1, name="twin")(scale(1, name="twin")(x)))
+    with pytest.raises(ValueError, match="has no values"):
+        np.sum(np.asarray(x))
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda x, layer: layers.Dense(2)(layer),
+        lambda x, layer: layers.Add()([x, layer]),
+        lambda x, layer: Model(x, layer),
+    ],
+)
+def test_a_layer_that_was_not_called_gets_the_fix(mistake):
+    with pytest.raises(ValueError, match=r"x = Flatten\(\.\.\.\)\(x\)"):
+        mistake(Input((3,)), layers.Flatten())
+
+
+def test_a_layer_shared_with_a_nested_model_stays_one_layer():
+    shared, inner, x = scale(2), Input((3,)), Input((3,))
+    model = through_json(Model(x, shared(Model(inner, shared(inner))(shared(x)))))
+    assert len(model.weights) == 1
+    np.testing.assert_array_equal(model(X), 8 * X)
+
+
+def test_functions_of_symbolic_tensors_survive_a_config():
+    x = Input((3,))
+    left, right = ops.split(ops.pad(x, ((0, 0), (1, 0))), 2, axis=1)
+    y = (
+        ops.einsum("ab,ac->abc", left, 1 - right)[:, None, ..., ::-1]
+        + np.float32([1, 2]) * ops.sum(x, 1)[:, None, None, None]
+    )
+    padded = np.pad(X, ((0, 0), (1, 0)))
+    expected = (padded[:, :2, None] * (1 - padded[:, None, 2:]))[:, None, ..., ::-1] + [1, 2] * X.sum(1)[
+        :, None, None, None
+    ]
+    np.testing.assert_array_equal(through_json(Model(x, y))(X), expected)
+
+
+def test_a_symbolic_mask_can_be_passed_on_by_hand():
+    tokens, embedding = Input((3,), dtype="int32"), layers.Embedding(4, 1, "ones", mask_zero=True)
+    x = embedding(tokens)
+    counts = [ops.sum(ops.cast(mask, "int32"), 1) for mask in (x._keras_mask, embedding.compute_mask(tokens))]
+    np.testing.assert_array_equal(through_json(Model(tokens, counts))(np.array([[1, 2, 0]])), [[2], [2]])
+
+
+def test_the_models_training_overrides_a_recorded_one_but_says_so():
+    x = Input((100,))
+    model = Model(x, layers.Dropout(0.5)(x, training=True))
+    assert set(model(np.ones((1, 100))).numpy().flat) == {0, 2}
+    with pytest.warns(UserWarning, match="overrides"):
+        assert set(model(np.ones((1, 100)), training=False).numpy().flat) == {1}
+
+
+def test_a_subclass_that_only_overrides_a_step_is_still_a_graph():
+    class Custom(Model):
+        def test_step(self, data):
+            return {}
+
+    x = Input((3,))
+    copy = Custom.from_config(json.loads(json.dumps(Custom(x, scale(3)(x)).get_config())))
+    assert type(copy) is Custom
+    np.testing.assert_array_equal(copy(X), 3 * X)
+
+
+def test_clones_have_new_layers_unless_the_function_keeps_them():
+    x, inner = Input((3,)), Sequential([scale(2), layers.Lambda(lambda x: x + 1)])
+    model = Model(x, inner(x) * 2)
+    model.set_weights([np.zeros((3, 3))])
+    np.testing.assert_array_equal(keras.models.clone_model(model)(X), 4 * X + 2)
+    kept = keras.models.clone_model(model, clone_function=lambda layer: layer, recursive=True)
+    assert kept.layers[1] is not inner and kept.weights[0] is model.weights[0]
+    negated = keras.models.clone_model(model, call_function=lambda step, *args, **kwargs: -step(*args, **kwargs))
+    np.testing.assert_array_equal(negated(X), 4 * X + 2)
+
+
+def test_sequential_builds_as_layers_come_and_go():
+    model = Sequential([layers.Dense(4)])
+    assert not model.built and not hasattr(model, "inputs")
+    model(X)
+    model.add(layers.Dense(5))
+    assert (model.output_shape[1:], model.count_params()) == ((5,), 16 + 25)
+    assert model.pop().units == 5
+    assert Model(model.inputs, model.outputs)(X).shape == (2, 4)
+    assert Sequential([layers.Dense(2, input_shape=(3,))]).input_shape == (None, 3)
+
+
+def test_sequential_keeps_the_order_of_adding_not_of_creating():
+    model = Sequential([Input((3,))])
+    second, first = scale(2), scale(1)
+    model.add(first)
+    model.add(second)
+    assert [weight.numpy()[0, 0] for weight in model.weights] == [1, 2]
+
+
+@pytest.mark.parametrize("functional", [False, True])
+def test_a_model_deeper_than_the_recursion_limit(functional, tmp_path):
+    depth = sys.getrecursionlimit() + 1
+    model = Sequential([Input((3,)), *(layers.Identity() for _ in range(depth)), scale(2)])
+    (Model(model.input, model.output) if functional else model).save(tmp_path / "deep.keras")
+    np.testing.assert_array_equal(keras.models.load_model(tmp_path / "deep.keras")(X), 2 * X)
+
+
+def test_a_dropped_model_is_freed():
+    model = Sequential([Input((3,)), layers.Dense(1, activity_regularizer="l2"), layers.Dropout(0.1)])
+    model.compile("adam", "mse")
+    model.fit(X, X[:, :1], verbose=0)
+    model(X)
+    references = [weakref.ref(part) for part in (model, *model.layers, *model.weights)]
+    del model
+    gc.collect()
+    assert [reference() for reference in references] == [None] * 5
+
+
+def test_state_tree():
+    model = Sequential([Input((3,)), scale(2, name="scale")], name="net")
+    tree = model.get_state_tree("numpy_array")
+    tree["trainable_variables"]["net"]["scale"]["kernel"] *= 3
+    model.set_state_tree(tree)
+    np.testing.assert_array_equal(model(X), 6 * X)

@@ -1,0 +1,94 @@
+"""Files from Keras 2. `files/keras2/make.py` wrote them, and recorded what the models went on to do."""
+
+import json
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+import toolkit as keras
+
+FOLDER = Path(__file__).parent / "files" / "keras2"
+RECORDED = dict(np.load(FOLDER / "recorded.npz"))
+X, Y = RECORDED.pop("x"), RECORDED.pop("y")
+SUPPLIED = {"doubled": lambda x: x * 2}
+
+
+def assert_predicts(model, expected):
+    np.testing.assert_allclose(model(X), expected, rtol=1e-4, atol=1e-5)
+
+
+def edited(tmp_path, name, edit):
+    """A copy of a file, after `edit` has changed its model's config."""
+    with h5py.File(shutil.copyfile(FOLDER / name, tmp_path / name), "r+") as file:
+        config = json.loads(file.attrs["model_config"])
+        edit(config)
+        file.attrs["model_config"] = json.dumps(config)
+    return tmp_path / name
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", RECORDED)
+def test_predicts_resumes_and_survives_a_new_save(name, tmp_path):
+    keras.models.load_model(FOLDER / name, SUPPLIED).save(tmp_path / "again.keras")
+    model = keras.models.load_model(tmp_path / "again.keras", SUPPLIED)
+    assert_predicts(model, RECORDED[name][0])
+    for after in RECORDED[name][1:]:
+        model.run_eagerly = True
+        model.train_on_batch(X, Y)
+        assert_predicts(model, after)
+
+
+def test_metrics_keep_their_names():
+    model = keras.models.load_model(FOLDER / "adam.h5")
+    model.run_eagerly = True
+    assert {"loss", "accuracy", "rmse"} < model.test_on_batch(X, Y, return_dict=True).keys()
+
+
+def test_lambda_needs_its_function():
+    with pytest.raises(ValueError, match=r"custom_objects=\{'doubled'"):
+        keras.models.load_model(FOLDER / "lambda.h5")
+
+
+def test_the_config_of_keras_2_0_is_a_list_without_an_input_layer(tmp_path):
+    def edit(config):
+        config["config"] = config["config"]["layers"][1:]
+
+    assert_predicts(keras.models.load_model(edited(tmp_path, "adam.h5", edit)), RECORDED["adam.h5"][0])
+
+
+@pytest.mark.parametrize(("argument", "value"), [("time_major", True), ("no_such_thing", 3)])
+def test_an_argument_that_matters_is_refused_by_name(tmp_path, argument, value):
+    path = edited(
+        tmp_path, "encoder_decoder.h5", lambda c: c["config"]["layers"][1]["config"].update({argument: value})
+    )
+    with pytest.raises(ValueError, match=f"'lstm'.*{argument}"):
+        keras.models.load_model(path)
+
+
+def test_a_raw_op_layer_of_tensorflow_2_0(tmp_path):
+    def edit(config):
+        layer = config["config"]["layers"][1]
+        layer["class_name"] = "TensorFlowOpLayer"
+        layer["config"] = {"name": "doubled", "node_def": {"op": "Mul"}, "constants": {"0": 2.0}}
+
+    assert_predicts(keras.models.load_model(edited(tmp_path, "lambda.h5", edit)), RECORDED["lambda.h5"][0])
+
+
+@pytest.mark.parametrize("function", ["io.read_file", "py_function", "math.np.load", "numpy_function", "nn.__loader__"])
+def test_only_mathematical_functions_resolve(tmp_path, function):
+    def edit(config):
+        next(x for x in config["config"]["layers"] if x["class_name"] == "TFOpLambda")["config"]["function"] = function
+
+    with pytest.raises(ValueError, match="not supported"):
+        keras.models.load_model(edited(tmp_path, "functions.h5", edit))
+
+
+def test_model_from_json_with_separate_weights():
+    with h5py.File(FOLDER / "old_arguments.h5") as file:
+        config = json.loads(file.attrs["model_config"]) | {"keras_version": "2.4.0"}
+    model = keras.models.model_from_json(json.dumps(config))
+    model.load_weights(FOLDER / "old_arguments.h5")
+    assert_predicts(model, RECORDED["old_arguments.h5"][0])
