@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from toolkit.engine import Tensor, ops, serialization
 from toolkit.engine.ops.reduction import Axes
@@ -34,7 +34,7 @@ def _float_activation(function: Callable[Concatenate[Tensor, P], Tensor]) -> Cal
     def converting(x: TensorLike, *args: Any, **kwargs: Any) -> Tensor:
         return function(ops.as_float(x), *args, **kwargs)
 
-    return _activation(converting)
+    return cast(Activation, _activation(converting))
 
 
 def remember_logits(output: Tensor, logits: Tensor, activation: str) -> Tensor:

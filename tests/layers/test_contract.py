@@ -99,7 +99,7 @@ CASES = {
     "Attention": case(True, dropout=0.3, on=[SEQUENCE, (4, 2)], any_length=True),
     "AdditiveAttention": case(on=[SEQUENCE, (4, 3), (4, 2)], any_length=True),
     "MultiHeadAttention": case(2, 3, dropout=0.3, sliding_window=3, on=Several([SEQUENCE, (4, 3)]), any_length=True),
-    "GroupQueryAttention": case(2, 4, 2, use_gate=True, on=Several([SEQUENCE, (4, 3)]), any_length=True),
+    "GroupQueryAttention": case(2, 4, 2, use_gate=True, on=Several([SEQUENCE, (4, 2)]), any_length=True),
     **{name: case(0.4, on=SEQUENCE) for name in ("Dropout", "AlphaDropout", "GaussianDropout", "GaussianNoise")},
     **{
         name: case(on=[SEQUENCE, SEQUENCE], any_length=True)
