@@ -23,7 +23,10 @@ class CSVLogger(Callback):
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
         os.makedirs(os.path.dirname(self.filename) or ".", exist_ok=True)
-        with open(self.filename, "ab") as file:
+        with open(self.filename, "a+b") as file:
+            if self.append and file.tell():
+                file.seek(-1, os.SEEK_END)
+                file.write(b"" if file.read(1) == b"\n" else b"\r\n")  # An editor may have dropped the last line end.
             self._length = file.tell() if self.append else 0
         self.keys = None
 

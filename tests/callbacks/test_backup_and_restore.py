@@ -143,7 +143,7 @@ def test_variables_that_a_step_keeps_outside_the_model_are_restored(tmp_path):
 
 def test_a_generator_is_said_not_to_rewind(tmp_path):
     with pytest.warns(UserWarning, match="training data, a generator, cannot be rewound"):
-        train(tmp_path, x=((X, Y) for _ in range(4)), y=None, steps_per_epoch=1)
+        train(tmp_path, x=((X, Y) for _ in range(4)), y=None, batch_size=None, steps_per_epoch=1)
 
 
 def test_the_backup_of_another_run_is_refused_and_kept(tmp_path):

@@ -86,7 +86,7 @@ def test_early_stopping_starts_afresh_in_each_fit():
 
 def test_csv_keeps_text_as_text_and_appends_under_the_existing_header(tmp_path):
     path = tmp_path / "log.csv"
-    path.write_text("\ufeffepoch,note,loss\r\n0,old,1.0\r\n")
+    path.write_text("\ufeffepoch,note,loss\r\n0,old,1.0")
     history = fit(scripted("note", ["=1+1", 'a,"b"\nc']), callbacks.CSVLogger(path, append=True)).history
     with path.open(newline="") as file:
         rows = list(csv.reader(file))[1:]

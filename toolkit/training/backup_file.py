@@ -27,9 +27,10 @@ def write(path: Path, state: Any) -> None:
 
 def read(path: Path) -> Any:
     try:
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            if (damaged := archive.zip.testzip()) is not None:
+        with zipfile.ZipFile(path) as members:
+            if (damaged := members.testzip()) is not None:
                 raise zipfile.BadZipFile(f"{damaged} fails its checksum")
+        with np.load(path, allow_pickle=False) as archive:
             document = json.loads(archive["document"].tobytes())
             if document["version"] == VERSION:
                 return _decode(document["state"], archive)

@@ -140,7 +140,7 @@ def as_array(value: Any) -> Array:
     """A contiguous array of a dtype that tensors have. Copies only if it must."""
     if type(value) is not np.ndarray:
         if isinstance(value, Operand):
-            return np.require(value.peek(), requirements="CA")
+            return np.require(value.peek(), requirements=["C", "A"])
         value = _foreign_array(value)
     if value.dtype.hasobject or value.dtype not in dtypes.OF_NUMPY:
         return ops.to_array(value)

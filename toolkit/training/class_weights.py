@@ -24,7 +24,12 @@ def parse_class_weight(class_weight: Any) -> ClassWeights:
     if not isinstance(class_weight, Mapping):
         raise TypeError("`class_weight` must be a dict from class to weight. For an array, use `dict(enumerate(...))`.")
     for label, weight in class_weight.items():
-        if not (isinstance(label, (numbers.Real, np.bool_)) and label == int(label) >= 0 and math.isfinite(weight)):
+        if not (
+            isinstance(label, (numbers.Real, np.bool_))
+            and float(label).is_integer()
+            and float(label) >= 0
+            and math.isfinite(weight)
+        ):
             raise ValueError(f"`class_weight` maps class numbers from 0 to finite weights, not {label!r} to {weight}.")
     return tuple(sorted((int(label), float(weight)) for label, weight in class_weight.items()))
 
@@ -37,8 +42,8 @@ def with_class_weights(model: Any, data: Any, class_weights: ClassWeights) -> tu
     if y is None or len(nest.flatten(y)) != 1:
         raise ValueError("`class_weight` needs targets for exactly one output. Use a `sample_weight` per output.")
     labels, predicted = nest.flatten(y)[0], _output_shape(model, x)
-    classes = max(predicted[-1] or 0, 2) if predicted and len(predicted) > 1 and predicted[-1] else None
-    if classes is not None and class_weights[-1][0] >= classes and predicted and predicted[-1] != 1:
+    classes = predicted[-1] if predicted and len(predicted) > 1 else None
+    if classes is not None and 1 < classes <= class_weights[-1][0]:
         raise ValueError(f"`class_weight` names class {class_weights[-1][0]}, but the model has {classes} classes.")
     if labels.ndim > 1 and labels.shape[-1] == 1:
         labels = ops.squeeze(labels, -1)

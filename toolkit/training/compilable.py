@@ -242,7 +242,7 @@ class Compilable(Layer):
 
     def _in_metric_order(self, logs: Mapping[str, Any]) -> Any:
         """The logs as `evaluate` lists them, or the one value if there is no other."""
-        listed = [metric.metrics if metric is self._compile_metrics else metric for metric in self.metrics]
+        listed = [metric.metrics if metric.name == "compile_metrics" else metric for metric in self.metrics]
         names = dict.fromkeys([*(metric.name for metric in nest.flatten(listed)), *sorted(logs)])
         values = [logs[name] for name in names if name in logs]
         return values[0] if len(values) == 1 else values

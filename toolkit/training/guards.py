@@ -64,5 +64,6 @@ def find_cause(model: Any, batches: Batches, offset: int, rerun: Callable[[], An
 
 
 def _first_bad(array: Array) -> tuple[int, ...]:
-    places = np.argwhere(~np.isfinite(array)) if array.dtype.kind == "f" else ()
-    return tuple(map(int, places[0])) if len(places) else ()
+    if array.dtype.kind != "f" or np.isfinite(array).all():
+        return ()
+    return tuple(map(int, np.unravel_index(np.isfinite(array).argmin(), array.shape)))

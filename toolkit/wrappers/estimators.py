@@ -16,6 +16,7 @@ from toolkit.models import Model, clone_model
 from toolkit.training.compiled_loss import name_of
 
 _NESTED = "model_kwargs", "fit_kwargs"
+_SKLEARN_SETTINGS = {"_metadata_request", "_sklearn_output_config"}
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -43,7 +44,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         twin = type(self)(
             **{key: clone(value, safe=False) for key, value in params.items() if key != "model"}, model=model
         )
-        vars(twin).update({key: copy.deepcopy(vars(self)[key]) for key in vars(self).keys() & _SKLEARN_SETTINGS})
+        for name in vars(self).keys() & _SKLEARN_SETTINGS:
+            setattr(twin, name, copy.deepcopy(getattr(self, name)))
         return twin
 
     def set_params(self, **params: Any) -> Self:
@@ -90,9 +92,6 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "model_")
         outputs: Array = self.model_.predict(validate_data(self, X, reset=False, allow_nd=True), verbose=0)
         return outputs
-
-
-_SKLEARN_SETTINGS = {"_metadata_request", "_sklearn_output_config"}
 
 
 def _fresh_copy(model: Any) -> Any:

@@ -122,6 +122,17 @@ def test_targets_never_broadcast(run_eagerly):
         model.train_on_batch(X[:4], Y[:1, :1])
 
 
+@both_ways
+def test_a_bad_token_stops_fit_and_softmax_into_a_logits_loss_warns(run_eagerly):
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    parts = layers.Embedding(5, 2), layers.Flatten(), layers.Dense(2, "softmax", name="head")
+    model = network(*parts, loss=loss, run_eagerly=run_eagerly)
+    tokens = spoiled(np.ones((24, 3)), (5, 1), 7)
+    with pytest.warns(UserWarning, match="head"), pytest.raises(ValueError, match=r"(?s)7.*\[0, 5\).*step 2 "):
+        model.fit(tokens, LABELS, **IN_ORDER)
+    assert int(model.optimizer.iterations) == 1
+
+
 SCORES = np.array([[0.3, 0.9], [-0.2, 0.6], [0.7, 0.4], [0.1, -0.8]], "float32")
 ACCURACIES = {
     "logit": (keras.losses.BinaryCrossentropy(from_logits=True), SCORES[:, :1], [1, 0, 1, 0], 3 / 4),
