@@ -186,7 +186,7 @@ class IndexLookup(vocabulary_files.VocabularyAssets, Layer):
         idf = np.array([math.log(1 + rows / (1 + documents[token])) for token in tokens], np.float32)
         self._install(tokens, self._with_unknown(idf) if self.output_mode == "tf_idf" else None)
 
-    def _padded_idf(self, size: int) -> Array:
+    def _idf_of(self, size: int) -> Array:
         idf = np.zeros(0, np.float32) if self._idf is None else self._idf
         return np.pad(idf, (0, max(size - len(idf), 0)))[:size]
 
@@ -203,7 +203,7 @@ class IndexLookup(vocabulary_files.VocabularyAssets, Layer):
             return self._tokens_at(inputs)
         indices = self._find(inputs)
         if self.output_mode == "tf_idf":
-            return encode(indices, "count", self._depth(), defaults.floatx()) * self._padded_idf(self._depth())
+            return encode(indices, "count", self._depth(), defaults.floatx()) * self._idf_of(self._depth())
         return indices if self.output_mode == "int" else encode(indices, self.output_mode, self._depth(), "int64")
 
     def _tokens_at(self, indices: Tensor) -> Tensor:
@@ -224,7 +224,7 @@ class IndexLookup(vocabulary_files.VocabularyAssets, Layer):
         # Tokens from a file are listed too, so that loading a model never reads a path that its config names.
         tokens = self._tokens if self._tokens and self._idf is None else self._all_tokens()
         vocabulary = list(map(self._stored, tokens)) if self._in_config else None
-        idf = self._idf.tolist() if self._in_config and self._idf is not None else None
+        idf = self._idf_of(len(tokens)).tolist() if self._in_config and self._idf is not None else None
         stored = {"vocabulary": vocabulary, "idf_weights": idf, "vocabulary_size": self.vocabulary_size()}
         if self._tokens is None and not self._stored_size:
             stored["vocabulary_size"] = None
@@ -236,12 +236,11 @@ class IndexLookup(vocabulary_files.VocabularyAssets, Layer):
 
     def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
         if self._idf is not None:
-            store["idf_weights"] = self._padded_idf(self._depth())
+            store["idf_weights"] = self._idf_of(self.vocabulary_size())
 
     def load_own_variables(self, store: MutableMapping[str, Any]) -> None:
         if "idf_weights" in store:
-            idf = np.array(store["idf_weights"], np.float32)
-            self._idf = idf[: self.vocabulary_size()] if self._in_config else idf
+            self._idf = np.array(store["idf_weights"], np.float32)
             self._invalidate_traces()
 
     def _get_assets(self) -> dict[str, bytes]:

@@ -58,17 +58,21 @@ class RandomErasing(_Boxes):
         )
 
 
+def _blend(batch: Tensor, partners: Tensor, share: Tensor) -> Tensor:
+    return ops.add(batch * (1 - share), ops.gather(batch, partners, checked=False) * share)
+
+
 class _Mixing(_Boxes):
     """Its draws are each image's partner, and the partner's share of each pixel."""
 
     def _partners(self, images: Tensor) -> Tensor:
         # Turning the batch by a random amount pairs each image with another, and needs no sort.
         count = ops.dims(images)[0]
-        return (ops.iota(count) + random.integers((), 1, larger(count, 2), self.generator)) % count
+        return ops.mod(ops.iota(count) + random.integers((), 1, larger(count, 2), self.generator), count)
 
     def _images(self, images: Tensor, drawn: tuple[Tensor, Tensor]) -> Tensor:
         partners, share = drawn
-        return images * (1 - share) + ops.gather(images, partners, checked=False) * share
+        return _blend(images, partners, share)
 
     def _masks(self, masks: Tensor, drawn: tuple[Tensor, Tensor]) -> Tensor:
         partners, share = drawn
@@ -79,7 +83,7 @@ class _Mixing(_Boxes):
             raise ValueError(f"Layer {self.name!r} blends labels, so they must be one-hot, not integers.")
         partners, share = drawn
         share = ops.expand_dims(ops.reduce_mean(share, (1, 2, 3)), range(1, labels.ndim))
-        return labels * (1 - share) + ops.gather(labels, partners, checked=False) * share
+        return _blend(labels, partners, share)
 
 
 @builtin("keras.layers")

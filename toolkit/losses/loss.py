@@ -11,6 +11,7 @@ from toolkit.engine.serialization import auto_name, builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.engine.versioned import Versioned
 from toolkit.layers.masking import get_mask
+from toolkit.losses.broadcasts import call_aligned
 from toolkit.losses.operands import (
     along_leading_axes,
     as_tensors,
@@ -64,7 +65,7 @@ class Loss(Versioned):
         self._note_use()
         weights = None if sample_weight is None else ops.convert(sample_weight, self.dtype)
         y_true, y_pred = as_tensors(y_true, self.dtype), as_tensors(y_pred, self.dtype)
-        values = ops.convert(self.call(*self._prepare(y_true, y_pred, rank_of_weights(weights))))
+        values = ops.convert(self._values(y_true, y_pred, rank_of_weights(weights)))
         mask = mask_for(values, get_mask(y_pred) if isinstance(y_pred, Tensor) else None, get_mask(values))
         values = blank(ops.cast(values, self.dtype), mask)
         if weights is not None:
@@ -77,8 +78,8 @@ class Loss(Versioned):
         total = ops.reduce_sum(values)
         return total if self.reduction == "sum" else ops.divide_no_nan(total, self._denominator(values, weights, mask))
 
-    def _prepare(self, y_true: Any, y_pred: Any, weight_rank: int) -> tuple[Any, Any]:
-        return spare_from_padding(y_true, y_pred)
+    def _values(self, y_true: Any, y_pred: Any, weight_rank: int) -> TensorLike:
+        return call_aligned(self.call, *spare_from_padding(y_true, y_pred))
 
     def _denominator(self, values: Tensor, weights: Tensor | None, mask: Tensor | None) -> Tensor:
         """What the sum of the values is divided by. Every mean is formed here."""
@@ -115,8 +116,8 @@ class LossFunctionWrapper(Loss):
     def _fn_kwargs(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._option_names}
 
-    def _prepare(self, y_true: Any, y_pred: Any, weight_rank: int) -> tuple[Any, Any]:
-        return prepare(self.fn, y_true, y_pred, weight_rank)
+    def _values(self, y_true: Any, y_pred: Any, weight_rank: int) -> TensorLike:
+        return self.call(*prepare(self.fn, y_true, y_pred, weight_rank))
 
     def call(self, y_true: Any, y_pred: Any) -> TensorLike:
         return self.fn(y_true, y_pred, **self._fn_kwargs)

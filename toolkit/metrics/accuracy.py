@@ -7,13 +7,17 @@ from typing import Any
 from toolkit.engine import defaults, ops
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
-from toolkit.layers.masking import get_mask
+from toolkit.layers.masking import get_mask, set_mask
 from toolkit.losses.operands import (
     align,
     align_labels,
     align_one_hot,
+    along_leading_axes,
+    blank,
+    changed,
     check_binary_targets,
     check_labels,
+    mask_for,
     per_element,
     per_position,
     require_same_shape,
@@ -84,6 +88,21 @@ def sparse_top_k_categorical_accuracy(
     return _among_best(*_checked_labels(y_true, y_pred), k)
 
 
+class LabelAccuracy(BuiltinMean):
+    """Positions of weight 0, and those of a class that the model's loss ignores, are padding whatever their label."""
+
+    _ignore_class: int | None = None
+
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: TensorLike = None) -> None:  # type: ignore[override]
+        if sample_weight is not None or self._ignore_class is not None:
+            y_true, y_pred = align_labels(y_true, changed(ops.convert(y_pred), ops.identity))
+            if self._ignore_class is not None:
+                set_mask(y_pred, mask_for(y_true, get_mask(y_pred), y_true != self._ignore_class))
+            if sample_weight is not None:
+                y_true = blank(y_true, along_leading_axes(ops.convert(sample_weight), y_true) != 0)
+        super().update_state(y_true, y_pred, sample_weight)
+
+
 @builtin("keras.metrics")
 class Accuracy(BuiltinMean):
     """How often predictions equal targets exactly."""
@@ -112,7 +131,7 @@ class CategoricalAccuracy(BuiltinMean):
 
 
 @builtin("keras.metrics")
-class SparseCategoricalAccuracy(BuiltinMean):
+class SparseCategoricalAccuracy(LabelAccuracy):
     """How often the highest score is at the integer label."""
 
     def __init__(self, name: str | None = "sparse_categorical_accuracy", dtype: Any = None) -> None:
@@ -128,7 +147,7 @@ class TopKCategoricalAccuracy(BuiltinMean):
 
 
 @builtin("keras.metrics")
-class SparseTopKCategoricalAccuracy(BuiltinMean):
+class SparseTopKCategoricalAccuracy(LabelAccuracy):
     """How often the label is among the `k` best scores, or the first `k` ids if `from_sorted_ids`. A tie counts."""
 
     def __init__(

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from toolkit.engine import context, ops
 from toolkit.engine.dtypes import DType
-from toolkit.engine.serialization import Configurable, auto_name, builtin
+from toolkit.engine.serialization import Configurable, auto_name, builtin, is_library
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.engine.tracking import Trackable, unique, walk
 from toolkit.engine.variable import Variable
 from toolkit.engine.versioned import Versioned
 from toolkit.engine.weight import Weight
 from toolkit.layers.masking import get_mask
+from toolkit.losses.broadcasts import call_aligned
 from toolkit.losses.loss import result_dtype
 from toolkit.losses.operands import along_leading_axes, blank
 
@@ -26,6 +29,11 @@ class Metric(Configurable, Trackable, Versioned):
 
     # Whether higher ("up") or lower ("down") is better, for the callbacks that watch a metric.
     _direction: str | None = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "update_state" in vars(cls) and not is_library(cls):
+            cls.update_state = _aligning(cls.update_state)  # type: ignore[method-assign]
 
     def __init__(self, dtype: Any = None, name: str | None = None) -> None:
         self.name = name or auto_name(type(self).__name__)
@@ -85,8 +93,20 @@ class Metric(Configurable, Trackable, Versioned):
         return f"<{type(self).__name__} name={self.name}>"
 
 
+def _aligning(update_state: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(update_state)
+    def update(self: Metric, /, *args: Any, **kwargs: Any) -> None:
+        self._note_use()
+        method: Callable[..., None] = update_state.__get__(self, type(self))
+        if len(args) < 2:
+            return method(*args, **kwargs)
+        return call_aligned(lambda *pair: method(*pair, *args[2:], **kwargs), *args[:2])
+
+    return update
+
+
 class Counted(NamedTuple):
-    """Targets and predictions with blank padding, and how much each element counts: 0 for padding."""
+    """Targets, predictions and how much each element counts. Padding, and all else that counts 0, is blank."""
 
     targets: Tensor
     predictions: Tensor
@@ -110,4 +130,5 @@ def counted(targets: Tensor, predictions: Tensor, sample_weight: TensorLike, dty
     mask = get_mask(predictions)
     weights = along_leading_axes(ops.convert(1 if sample_weight is None else sample_weight, dtype), targets)
     weights = blank(ops.broadcast_to(weights, ops.dims(targets)), mask)
-    return Counted(blank(targets, mask), blank(predictions, mask), weights)
+    kept = mask if sample_weight is None else weights != 0
+    return Counted(blank(targets, kept), blank(predictions, kept), weights)

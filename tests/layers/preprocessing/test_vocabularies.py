@@ -150,9 +150,9 @@ texts, ids, amounts = np.array([["a b b"], ["c a, É"]], object), np.array([[5],
 stages = [
     (keras.layers.TextVectorization(output_mode="tf_idf"), texts, "string"),
     (keras.layers.StringLookup(num_oov_indices=2, output_mode="one_hot"), texts, "string"),
-    (keras.layers.IntegerLookup(4, output_mode="tf_idf", pad_to_max_tokens=True), ids, "int64"),
+    (keras.layers.IntegerLookup(5, output_mode="tf_idf", pad_to_max_tokens=True), ids, "int64"),
     (keras.layers.Normalization(), amounts, "float32"),
-    (keras.layers.Discretization(num_bins=3), amounts, "float32"),
+    (keras.layers.Discretization(num_bins=2), amounts, "float32"),
 ]
 inputs = [keras.Input((1,), dtype=dtype) for _, _, dtype in stages]
 for layer, data, _ in stages:

@@ -252,3 +252,33 @@ def test_unknown_names_suggest_known_ones():
         losses.get("mean_square_error")
     with pytest.raises(ValueError, match="reduction"):
         losses.Hinge(reduction="average")
+
+
+class Gap(losses.Loss):
+    def call(self, y_true, y_pred):
+        return ops.reduce_mean(abs(y_true - y_pred), -1)
+
+
+class SqueezingGap(losses.Loss):
+    def call(self, y_true, y_pred):
+        return abs(y_true - y_pred[:, 0])
+
+
+class TotalGap(metrics.Sum):
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        super().update_state(abs(y_true - y_pred))
+
+
+@pytest.mark.parametrize(("kind", "wanted"), [(Gap, 1), (SqueezingGap, 1), (TotalGap, 3)])
+def test_users_subclass_does_not_broadcast_a_vector_against_a_column(run, kind, wanted):
+    assert float(run(kind())(np.float32([1, 2, 4]), np.float32([[1], [2], [1]]))) == wanted
+
+
+def test_users_metric_that_has_already_counted_is_not_started_over():
+    class CountsFirst(metrics.Mean):
+        def update_state(self, y_true, y_pred):
+            self.count.assign_add(1)
+            self.total.assign_add(ops.reduce_sum(y_true - y_pred))
+
+    with pytest.raises(ValueError, match=r"shapes \(3,\) and \(3, 1\)"):
+        CountsFirst()(ops.ones(3), ops.ones((3, 1)))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as sk
 
+import toolkit
 from toolkit import layers, metrics
 from toolkit.engine import ops
 from toolkit.layers.masking import set_mask
@@ -110,3 +111,17 @@ def test_names_give_metrics():
     kinds = metrics.MeanAbsoluteError, metrics.AUC, metrics.AUC, metrics.RootMeanSquaredError, metrics.Accuracy
     assert tuple(type(metrics.get(name)) for name in names) == kinds
     assert metrics.get("huber") is metrics.huber
+
+
+def test_label_of_weight_zero_may_be_anything():
+    labels, scores, weights = np.array([[1, -100, 0]]), np.float32([[[0, 1], [1, 0], [0, 1]]]), np.float32([[1, 0, 3]])
+    assert float(metrics.SparseCategoricalAccuracy()(labels, scores, weights)) == 0.25
+    assert float(metrics.Precision()(labels, scores[..., 1], weights)) == 0.25
+
+
+@pytest.mark.parametrize("run_eagerly", [True, False])
+def test_accuracy_leaves_out_the_class_that_the_loss_ignores(run_eagerly):
+    model = toolkit.Sequential([toolkit.Input((2,)), layers.Identity()])
+    loss = toolkit.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=-1)
+    model.compile(loss=loss, metrics=["accuracy", metrics.SparseTopKCategoricalAccuracy(1)], run_eagerly=run_eagerly)
+    assert model.evaluate(np.float32([[1, 0]] * 4), np.array([0, -1, -1, 1]), verbose=0)[1:] == [0.5, 0.5]
