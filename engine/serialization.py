@@ -110,8 +110,8 @@ class Configurable:
             named, open_ended = parameters_of(type(self).__init__)
             if len(args) > len(named):
                 raise NotImplementedError(f"{type(self).__name__} takes `*args`, so it needs its own `get_config`.")
-            given = {key: value for key, value in (dict(zip(named, args)) | kwargs).items() if key != "trainable"}
-            config |= {key: _serialize_argument(value) for key, value in given.items()}
+            given, current = dict(zip(named, args)) | kwargs, self._base_config()
+            config |= {key: serialize(value) for key, value in given.items() if key not in current}
             config = {key: value for key, value in config.items() if open_ended or key in named}
         return config
 
@@ -139,12 +139,15 @@ def serialize(obj: Any) -> Any:
         return obj
     if isinstance(obj, (np.generic, np.dtype)) and not isinstance(obj, bytes):
         return obj.name if isinstance(obj, np.dtype) else obj.item()
+    if isinstance(obj, type) and issubclass(obj, np.generic):
+        return np.dtype(obj).name
     if isinstance(obj, _PLAIN):
         return "".join(obj) if isinstance(obj, str) else obj  # A DType becomes its plain name.
     if isinstance(obj, (list, tuple)):
         return (tuple if isinstance(obj, tuple) else list)(map(serialize, obj))
     if isinstance(obj, Mapping):
-        return {key: serialize(value) for key, value in obj.items()}
+        finished = is_serialized(obj) and "registered_name" in obj  # `sharing` may yet mark this very dict.
+        return obj if finished else {key: serialize(value) for key, value in obj.items()}
     if isinstance(obj, bytes):
         return _tagged("__bytes__", value=obj.decode(errors="surrogateescape"))
     if isinstance(obj, slice):
@@ -178,7 +181,7 @@ def _serialize_instance(obj: Any) -> dict[str, Any]:
     if shared is not None and ("saved", id(obj)) in shared:
         _, first, number = shared["saved", id(obj)]
         first["shared_object_id"] = number
-        return dict(first)
+        return {key: value for key, value in first.items() if key not in ("name", "inbound_nodes")}
     kind, home = type(obj), registry.home_of(type(obj))
     config = obj.get_config()
     if not isinstance(config, Mapping):

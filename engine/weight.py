@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,23 +9,26 @@ from contextvars import ContextVar
 from typing import Any
 
 from toolkit.engine import context, defaults, ops, registry, tracking
-from toolkit.engine.dtypes import DType, as_dtype
+from toolkit.engine.dtypes import as_dtype
+from toolkit.engine.shapes import Spec
 from toolkit.engine.tensor import Tensor
 from toolkit.engine.variable import Variable
 from toolkit.engine.versioned import Versioned
 
 _AGGREGATIONS = (None, "none", "mean", "sum", "only_first_replica")
-_allocation_check: ContextVar[Callable[[str, int], None] | None] = ContextVar("allocation_check", default=None)
+# Takes the weight being made, its name, its spec and the function that computes its value. Returns a value.
+Interceptor = Callable[["Weight", str, Spec, Callable[[], Tensor]], Tensor]
+_interceptor: ContextVar[Interceptor | None] = ContextVar("interceptor", default=None)
 
 
 @contextmanager
-def checking_allocations(check: Callable[[str, int], None]) -> Iterator[None]:
-    """Within the block, `check(name, bytes)` may refuse each weight before its initializer runs."""
-    token = _allocation_check.set(check)
+def intercepting_initializers(interceptor: Interceptor) -> Iterator[None]:
+    """Within the block, the interceptor runs in place of each weight's initializer, which it may refuse or put off."""
+    token = _interceptor.set(interceptor)
     try:
         yield
     finally:
-        _allocation_check.reset(token)
+        _interceptor.reset(token)
 
 
 class Weight(Variable, Versioned):
@@ -60,7 +62,7 @@ class Weight(Variable, Versioned):
             initializer = found() if isinstance(found, type) else found
         if callable(initializer) and shape is not None:
             dtype = as_dtype(dtype or defaults.floatx())
-            initializer = _initial_value(initializer, shape, dtype, name)
+            initializer = self._initialize(initializer, Spec(_known_shape(shape, name), dtype), name)
         super().__init__(initializer, bool(trainable), name=name, dtype=dtype, constraint=constraint)
         if shape is not None and self.shape != tuple(shape):
             raise ValueError(f"Variable {name!r} should have shape {tuple(shape)}, but its value has {self.shape}.")
@@ -71,6 +73,14 @@ class Weight(Variable, Versioned):
         self._created_at = tracking.tick()
         self._created_trainable = self.trainable
 
+    def _initialize(self, initializer: Callable[..., Any], spec: Spec, name: str) -> Tensor:
+        def compute() -> Tensor:
+            return ops.convert(initializer(tuple(spec.shape), dtype=spec.dtype), spec.dtype)
+
+        interceptor = _interceptor.get()
+        with context.init_scope():
+            return interceptor(self, name, spec, compute) if interceptor else compute()
+
     @property
     def value(self) -> Tensor:
         return self.read()
@@ -79,14 +89,10 @@ class Weight(Variable, Versioned):
         return f"<Variable path={self.path}, shape={self.shape}, dtype={self.dtype}, value={self.storage.array}>"
 
 
-def _initial_value(initializer: Callable[..., Any], shape: Any, dtype: DType, name: str) -> Tensor:
+def _known_shape(shape: Any, name: str) -> tuple[int, ...]:
     if any(size is None or size < 0 for size in shape):
         raise ValueError(
             f"Variable {name!r} needs a fully known shape, but was given {tuple(shape)}. "
             "Give the model's input a size on every axis that a weight depends on."
         )
-    shape = tuple(map(operator.index, shape))
-    if check := _allocation_check.get():
-        check(name, math.prod(shape) * dtype.size)
-    with context.init_scope():
-        return ops.convert(initializer(shape, dtype=dtype), dtype)
+    return tuple(map(operator.index, shape))

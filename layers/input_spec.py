@@ -83,5 +83,5 @@ def check_inputs(input_spec: Any, inputs: Any, layer_name: str) -> None:
         if expected := spec.unmet_by(x):
             raise ValueError(
                 f"Input {index} of layer {layer_name!r} is incompatible with the layer: expected {expected}, but "
-                f"received shape {tuple(x.shape)} and dtype {x.dtype}. Reshape the input, or use a separate layer for it."
+                f"received shape {tuple(x.shape)} and dtype {x.dtype}. Reshape it, or use a separate layer for it."
             )

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 from toolkit.engine import context, nest, ops
 from toolkit.engine.context import state
-from toolkit.engine.dtypes import DType
+from toolkit.engine.dtypes import DType, as_dtype
 from toolkit.engine.serialization import Configurable, auto_name, builtin, is_library, serialize
 from toolkit.engine.shapes import TensorShape
 from toolkit.engine.tensor import Operand, Symbol
@@ -45,6 +45,7 @@ class Layer(LayerState, Operation, Configurable):
     _warns_of_lost_mask = True
     _keeps_identity = True
     _build_shapes: Mapping[str, Any] | None = None
+    _build_dtypes: Sequence[Any] = ()
     _path: str | None = None
     _untracked = frozenset({"_inbound_nodes", "_build_shapes", "input_spec"})
     # Public attributes whose assignment makes no trace stale, or does so through their setter.
@@ -242,8 +243,11 @@ class Layer(LayerState, Operation, Configurable):
 
     def _build_for_call(self, shapes: Mapping[str, Any], inputs: Any) -> None:
         build = type(self).build
+        if not is_library(type(self)):
+            self._build_dtypes = [getattr(x, "dtype", None) for x in nest.flatten(inputs) if x is not None]
         if build is Layer.build:
             self._build_shapes, self._path, self.built = shapes, "/".join(state.scope), True
+            self._freeze_new_parts()
         else:
             self.build(**calling.build_arguments(build, shapes, self.name))
 
@@ -252,7 +256,10 @@ class Layer(LayerState, Operation, Configurable):
         if self._build_shapes and not all(layer.built for layer in self._flatten_layers(include_self=False)):
             shapes, self.built = self._build_shapes, True
             given = {key.removesuffix("_shape"): calling.placeholders(shapes[key], self.input_dtype) for key in shapes}
-            self.compute_output_spec(given.pop(next(iter(given))), **given)
+            inputs = given.pop(next(iter(given)))
+            for x, dtype in zip(filter(lambda x: x is not None, nest.flatten(inputs)), self._build_dtypes):
+                x.dtype = as_dtype(dtype or x.dtype)
+            self.compute_output_spec(inputs, **given)
 
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
         """Symbolic outputs for symbolic inputs, which belong to no model."""
@@ -289,18 +296,23 @@ class Layer(LayerState, Operation, Configurable):
         if not self._build_shapes:
             return None
         shapes = dict(self._build_shapes)
-        return {"input_shape": next(iter(shapes.values()))} if len(shapes) == 1 else {"shapes_dict": shapes}
+        config = {"input_shape": next(iter(shapes.values()))} if len(shapes) == 1 else {"shapes_dict": shapes}
+        if self._sublayers() and any(dtype and not as_dtype(dtype).is_floating for dtype in self._build_dtypes):
+            config["input_dtypes"] = list(self._build_dtypes)  # Keras ignores this, and assumes floats.
+        return config
 
     def build_from_config(self, config: Mapping[str, Any]) -> None:
         stored = config.get("shapes_dict") or {"input_shape": config.get("input_shape")}
         shapes = {name: calling.map_shapes(TensorShape, shape) for name, shape in stored.items()}
+        self._build_dtypes = config.get("input_dtypes", ())
         if type(self).build is Layer.build:
             self._build_shapes, self.built = shapes, True
+            self._freeze_new_parts()
         else:
             self.build(**calling.build_arguments(type(self).build, shapes, self.name))
         try:
             self._build_sublayers()
-        except Exception as error:  # Shapes do not tell the dtypes or other arguments. A real call will.
+        except Exception as error:  # `call` may need arguments that are not tensors. A real call will.
             warnings.warn(f"Could not build the sublayers of {self.name!r} from shapes alone: {error}", stacklevel=2)
 
     def _base_config(self) -> dict[str, Any]:
@@ -343,6 +355,7 @@ def _marking_built(build: Callable[..., Any]) -> Callable[..., Any]:
                 running.layer = outer
         given = list(inspect.signature(build).bind(self, *args, **kwargs).arguments.items())[1:]
         self._build_shapes = {name: shape for name, shape in given if name not in ("args", "kwargs")}
+        self._freeze_new_parts()
         self.built = True
 
     wrapped._marks_built = True  # type: ignore[attr-defined]

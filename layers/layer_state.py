@@ -15,6 +15,7 @@ from toolkit.engine.dtypes import as_dtype
 from toolkit.engine.random import Generator
 from toolkit.engine.serialization import deserialize
 from toolkit.engine.tensor import Array, Operand, Symbol, Tensor
+from toolkit.engine.tracing.recorder import Recorder
 from toolkit.engine.tracking import Trackable, unique, walk
 from toolkit.engine.variable import Variable
 from toolkit.engine.versioned import Versioned
@@ -171,6 +172,11 @@ class LayerState(Trackable, Versioned):
             for weight in filter(_created_trainable, layer._own_variables()):
                 weight._created_trainable, weight.trainable = True, bool(value)
 
+    def _freeze_new_parts(self) -> None:
+        """Extends `trainable=False` to the sublayers that came after it was set."""
+        if not self._trainable:
+            self.trainable = False
+
     def get_weights(self) -> list[Array]:
         return [np.asarray(weight.numpy()) for weight in self.weights]
 
@@ -205,7 +211,7 @@ class LayerState(Trackable, Versioned):
     @property
     def losses(self) -> list[Tensor]:
         """What `add_loss` and activity regularizers added in the last call, then the weights' regularization."""
-        added = [loss for layer in self._flatten_layers() for loss in layer._added_losses if _is_current(loss)]
+        added = [loss for layer in self._flatten_layers() for loss in layer._added_losses if _is_current(loss, layer)]
         return added + [weight.regularizer(weight) for weight in self.trainable_weights if weight.regularizer]
 
     def _clear_losses(self) -> None:
@@ -219,12 +225,20 @@ def _created_trainable(weight: Variable) -> bool:
     return getattr(weight, "_created_trainable", weight.trainable)
 
 
-def _is_current(loss: Tensor) -> bool:
+def _is_current(loss: Tensor, layer: LayerState) -> bool:
     """False for what a finished trace left behind."""
-    recorder = state.recorder
-    while recorder is not None and recorder is not getattr(loss, "graph", None):
-        recorder = recorder.outer
-    return recorder is not None or not isinstance(loss, Symbol)
+    if not isinstance(loss, Symbol) or loss.graph in _with_outers(state.recorder):
+        return True
+    if state.recorder in _with_outers(loss.graph):
+        raise ValueError(
+            f"Layer {layer.name!r} added a loss within a loop or a branch, such as an RNN's steps, where it would be "
+            "lost. Return the value from there, and call `add_loss` outside."
+        )
+    return False
+
+
+def _with_outers(recorder: Recorder | None) -> list[Recorder]:
+    return [] if recorder is None else [recorder, *_with_outers(recorder.outer)]
 
 
 def _assign_all(weights: Sequence[Variable], values: Sequence[Any], layer: LayerState) -> None:

@@ -11,7 +11,7 @@ from toolkit.engine import context, nest, ops, registry
 from toolkit.engine.dtypes import as_dtype
 from toolkit.engine.shapes import Spec, TensorShape
 from toolkit.engine.tensor import Operand, Tensor
-from toolkit.engine.tracing.recorder import Recorder
+from toolkit.engine.tracing.concrete import trace
 from toolkit.layers.masking import get_mask, set_mask
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -216,17 +216,20 @@ def is_symbolic(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
 
 def infer(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """What the function returns for symbolic arguments, found by tracing it and keeping only the shapes."""
+    leaves, structure = nest.take_apart((tuple(args), dict(kwargs)), expand_composites=False)
+    specs = {x: (Spec(x.shape, x.dtype), x._mask_specs) for x in leaves if isinstance(x, KerasTensor)}
+    results = []
 
-    def stand_in(leaf: Any) -> Any:
-        if not isinstance(leaf, KerasTensor):
-            return leaf
-        symbol = recorder.input(Spec(leaf.shape, leaf.dtype))
-        set_mask(symbol, nest.map_structure(lambda spec: spec and recorder.input(spec), leaf._mask_specs))
-        return symbol
+    def traced(*symbols: Any) -> None:
+        for symbol, mask in symbols:
+            set_mask(symbol, mask)
+        stand_ins = {x: symbol for x, (symbol, _) in zip(specs, symbols)}
+        args, kwargs = nest.assemble(structure, [stand_ins[x] if isinstance(x, KerasTensor) else x for x in leaves])
+        results.append(nest.map_structure(_describe, function(*args, **kwargs)))
 
-    with context.init_scope(), Recorder() as recorder:
-        args, kwargs = nest.map_structure(stand_in, (tuple(args), dict(kwargs)))
-        return nest.map_structure(_describe, function(*args, **kwargs))
+    with context.init_scope():
+        trace(traced, *specs.values())
+    return results[-1]
 
 
 def _describe(leaf: Any) -> Any:

@@ -188,3 +188,21 @@ def test_forgetting_the_base_constructor_is_explained():
 
     with pytest.raises(RuntimeError, match=r"super\(\).__init__"):
         Forgetful()(X)
+
+
+@pytest.mark.parametrize("make", [lambda: Holder(Scale(), trainable=False), lambda: layers.LSTM(1, trainable=False)])
+def test_a_layer_created_frozen_is_frozen_throughout(make):
+    outer = Holder(make())
+    outer(X[None])
+    assert outer.weights and not outer.trainable_weights
+
+
+def test_a_loss_added_in_a_traced_loop_is_not_lost_in_silence():
+    layer = Scale(activity_regularizer="l2")
+
+    def run(xs):
+        engine.scan(lambda total, x: (total, layer(x)), 0.0, xs)
+        return layer.losses
+
+    with pytest.raises(ValueError, match="within a loop"):
+        engine.trace(run, engine.Spec((None, 1, 2)))

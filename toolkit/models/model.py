@@ -47,8 +47,7 @@ class Model(Trainer):
             self._graph_layers = [layer for layer in self._graph.operations if isinstance(layer, Layer)]
             self._convert_input_args = False
             self.built = True
-            if not self.trainable:
-                self.trainable = False  # Now that there are sublayers to freeze.
+            self._freeze_new_parts()
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
         if self._graph is None:

@@ -58,7 +58,7 @@ def plot_model(
             f"Output shape: {output_shape_of(step, nodes) if show_shapes else ''}": show_shapes,
             f"Output dtype: {', '.join(dtypes) or '?'}": show_dtype,
             "Trainable" if getattr(step, "trainable", True) else "Non-trainable": show_trainable
-            and getattr(step, "weights", ()),
+            and bool(getattr(step, "weights", None)),
         }
         return [line for line, shown in lines.items() if shown]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from toolkit.engine import context, nest
-from toolkit.engine.serialization import builtin, custom_object_scope, deserialize, serialize, sharing
+from toolkit.engine.serialization import builtin, custom_object_scope, deserialize, parameters_of, serialize, sharing
 from toolkit.layers import calling
 from toolkit.layers.input_layer import Input, InputLayer
 from toolkit.layers.layer import Layer
@@ -81,6 +81,7 @@ class Sequential(Model):
     def _set_chain(self, chain: list[Layer], tensors: list[Any]) -> None:
         self._chain, self._tensors, self._graph = chain, tensors, None
         self.built = len(tensors) > 1
+        self._freeze_new_parts()
         self._invalidate_traces()
 
     def _require_graph(self, wanted: str) -> LayerGraph:
@@ -142,16 +143,21 @@ class Sequential(Model):
 
     def get_config(self) -> dict[str, Any]:
         with sharing():
-            config = self._base_config() | {"layers": serialize(self._file_layers())}
+            config = Layer.get_config(self) | {"layers": serialize(self._file_layers())}
         return config | ({"build_input_shape": self._tensors[0].shape} if self._tensors else {})
 
     @classmethod
     def from_config(cls, config: Any, custom_objects: Mapping[str, Any] | None = None) -> Self:
         config = config if isinstance(config, Mapping) else {"layers": config}
-        model = cls(name=config.get("name"))
         with custom_object_scope(custom_objects), sharing():
-            for layer in config["layers"]:
-                model.add(deserialize(layer, module="keras.layers"))
+            named, open_ended = parameters_of(cls.__init__)
+            keys = config.keys() - {"layers", "build_input_shape", "trainable", "dtype"}
+            model = cls(**{key: deserialize(config[key]) for key in keys if open_ended or key in named})
+            entries = list(config["layers"])
+            if model._tensors or model._chain:  # A subclass's constructor has made the first layers itself.
+                entries = [entry for entry in entries if entry["class_name"] != "InputLayer"][len(model._chain) :]
+            for entry in entries:
+                model.add(deserialize(entry, module="keras.layers"))
         if not model.built and model.layers and config.get("build_input_shape"):
             model.build(calling.map_shapes(tuple, config["build_input_shape"]))
         model._trainable = config.get("trainable", True)

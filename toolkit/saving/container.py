@@ -84,7 +84,6 @@ def _read_archive(file: Any, size: int) -> Contents:
     try:
         with zipfile.ZipFile(file) as archive:
             members = _wanted_members(archive, size)
-            # Reading with a size keeps a member from unpacking to more than it declares.
             return _parse({name: _read_member(archive, member) for name, member in members.items()})
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, OverflowError, UnicodeError) as error:
         raise ValueError(f"It is a zip archive that is truncated or corrupt: {error}.") from None
@@ -94,6 +93,11 @@ def _wanted_members(archive: zipfile.ZipFile, size: int) -> dict[str, zipfile.Zi
     members = {member.filename.replace("\\", "/"): member for member in archive.infolist() if not member.is_dir()}
     if len(members) > limits.MAX_ZIP_MEMBERS:
         raise ValueError(f"It has {len(members):,} members, and the limit is {limits.MAX_ZIP_MEMBERS:,}.")
+    # Unpacking a model and zipping its folder again puts everything one level down.
+    folder = min(
+        (name.removesuffix(WEIGHTS) for name in members if name.split("/")[-1] == WEIGHTS), key=len, default=""
+    )
+    members = {name.removeprefix(folder): member for name, member in members.items()}
     if not {CONFIG, WEIGHTS} <= members.keys():
         kind = "a PyTorch file" if any(name.endswith("data.pkl") for name in members) else "a zip archive"
         raise ValueError(f"It is {kind} with {list(members)[:5]}, but a `.keras` file has {CONFIG} and {WEIGHTS}.")
@@ -108,7 +112,7 @@ def _wanted_members(archive: zipfile.ZipFile, size: int) -> dict[str, zipfile.Zi
 
 def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
     with archive.open(member) as stream:
-        return stream.read(member.file_size + 1)
+        return stream.read(member.file_size + 1)  # With a size, it cannot unpack to more than it declares.
 
 
 def _parse(members: Mapping[str, bytes]) -> Contents:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 MIB = 2**20
@@ -22,22 +21,6 @@ def unpacked_limit(packed_bytes: int) -> int:
     return ALLOWANCE + MAX_EXPANSION * packed_bytes
 
 
-def allocation_budget(stored_bytes: int) -> Callable[[str, int], None]:
-    """Refuses variables once they need far more memory than the file has weights for."""
-    limit = left = ALLOWANCE + MAX_VARIABLES_PER_STORED_BYTE * stored_bytes
-
-    def spend(name: str, size: int) -> None:
-        nonlocal left
-        left -= size
-        if left < 0:
-            raise ValueError(
-                f"The config asks for {size:,} bytes for variable {name!r}, but the file holds only {stored_bytes:,} "
-                f"bytes of weights, for which the limit is {limit:,} in all."
-            )
-
-    return spend
-
-
 def parse_json(text: str | bytes, what: str) -> Any:
     if not isinstance(text, (str, bytes)):
         raise ValueError(f"{what} is not text.")
@@ -45,7 +28,7 @@ def parse_json(text: str | bytes, what: str) -> Any:
         raise ValueError(f"{what} has {len(text):,} bytes, and the limit is {MAX_CONFIG_BYTES:,}.")
     too_deep = ValueError(f"{what} is nested more deeply than the limit of {MAX_CONFIG_DEPTH} levels.")
     try:
-        parsed = json.loads(text)
+        parsed = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:

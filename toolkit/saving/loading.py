@@ -11,8 +11,8 @@ from typing import Any
 from toolkit.engine import context
 from toolkit.engine.serialization import custom_object_scope
 from toolkit.engine.variable import all_or_nothing
-from toolkit.engine.weight import checking_allocations
 from toolkit.saving import container, extras, legacy_weights, limits, optimizer_state, weight_tree
+from toolkit.saving.allocation import allocating_for
 from toolkit.saving.architecture import build_model, is_keras_2
 from toolkit.saving.compiling import upgrade_compile_config
 from toolkit.saving.container import Contents
@@ -46,8 +46,7 @@ def load_model(
     layers, come from `custom_objects` or `register_keras_serializable`.
     """
     with opened(filepath) as contents, custom_object_scope(custom_objects):
-        budget = limits.allocation_budget(sum(array.nbytes for array in contents.tree.arrays()))
-        with checking_allocations(budget):
+        with allocating_for(contents.tree):
             model = (_load_legacy if contents.config is None else _load_archive)(contents, compile)
         extras.restore_random_states(model, contents.tree)
         return model
@@ -103,7 +102,7 @@ def load_weights(model: Any, filepath: Path, skip_mismatch: bool = False, *, by_
 
     `skip_mismatch` warns of layers that do not fit, and loads the rest. `by_name` pairs layers by name, not position.
     """
-    if not model.built:
+    if not (model.built or model.weights):
         raise ValueError(f"Model {model.name!r} has no weights to load yet. Call it on a batch, or `build` it, first.")
     with opened(filepath) as contents, all_or_nothing():
         tree = contents.tree

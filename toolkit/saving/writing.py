@@ -53,7 +53,7 @@ def _save_archive(model: Any, config: dict[str, Any], path: str) -> None:
         tree.pop("optimizer", None)
     tree[extras.GROUP] = extras.collect(model)
     metadata = {"keras_version": extras.KERAS_VERSION, "date_saved": f"{datetime.datetime.now():%Y-%m-%d@%H:%M:%S}"}
-    members = {
+    members: dict[str, bytes | memoryview] = {
         container.METADATA: json.dumps(metadata | {"assets": sorted(assets)}).encode(),
         container.CONFIG: json.dumps(config).encode(),
         container.WEIGHTS: hdf5.encode(tree),
@@ -89,7 +89,7 @@ def save_weights(model: Any, filepath: Path, overwrite: bool = True, max_shard_s
         raise ValueError("`max_shard_size` is not supported, because several files cannot be replaced in one step.")
     if not path.endswith(".weights.h5"):
         raise ValueError(f"The name of a weights file must end in `.weights.h5`, but got {path!r}.")
-    if not model.built:
+    if not (model.built or model.weights):
         raise ValueError(f"Model {model.name!r} has no weights to save yet. Call it on a batch, or `build` it, first.")
     _check_target(path, overwrite)
     with context.init_scope():

@@ -188,3 +188,27 @@ def test_state_tree():
     tree["trainable_variables"]["net"]["scale"]["kernel"] *= 3
     model.set_state_tree(tree)
     np.testing.assert_array_equal(model(X), 6 * X)
+
+
+def test_a_layer_first_met_in_a_nested_model_stays_one_layer():
+    shared, inner, x = scale(2), Input((3,)), Input((3,))
+    assert len(through_json(Model(x, shared(Model(inner, shared(inner))(x)))).weights) == 1
+
+
+def test_a_layer_with_python_control_flow_can_be_connected():
+    class FlipIfNegative(layers.Layer):
+        def call(self, x):
+            return -x if ops.sum(x) < 0 else x
+
+    x = Input((3,))
+    np.testing.assert_array_equal(Model(x, FlipIfNegative()(x))(-X), X)
+
+
+def test_a_sequential_subclass_that_makes_its_own_layers():
+    class Doubler(Sequential):
+        def __init__(self, times):
+            super().__init__([scale(2) for _ in range(times)])
+
+    model = Doubler(2)
+    model.add(scale(5))
+    np.testing.assert_array_equal(Doubler.from_config(model.get_config())(X), 20 * X)

@@ -212,3 +212,33 @@ def test_an_existing_file_is_kept_unless_overwrite(tmp_path):
     with pytest.raises(FileExistsError):
         named(("only", 1)).save(tmp_path / "m.keras", overwrite=False)
     assert (tmp_path / "m.keras").read_text() == "mine"
+
+
+def test_a_subclassed_model_of_text_is_rebuilt_for_text(tmp_path):
+    class Reader(keras.Model):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self.lookup, self.embedding = layers.StringLookup(vocabulary=["é"]), layers.Embedding(2, 2, name="词")
+
+        def call(self, words):
+            return self.embedding(self.lookup(words))
+
+    model = Reader()
+    expected = model(["é", "x"])
+    for name in ("m.keras", "m.h5"):
+        model.save(tmp_path / name)
+        np.testing.assert_array_equal(
+            keras.models.load_model(tmp_path / name, {"Reader": Reader})(["é", "x"]), expected
+        )
+
+
+def test_a_weight_that_is_not_stored_gets_its_initial_value(tmp_path):
+    class Forgetful(layers.Dense):
+        def save_own_variables(self, store):
+            pass
+
+        load_own_variables = save_own_variables
+
+    Sequential([Input((3,)), Forgetful(1, kernel_initializer="ones")]).save(tmp_path / "m.keras")
+    model = keras.models.load_model(tmp_path / "m.keras", {"Forgetful": Forgetful})
+    np.testing.assert_array_equal(model.weights[0], np.ones((3, 1)))

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -43,7 +44,7 @@ def with_layer(tmp_path, entry):
 
 
 SAVER = """
-import os, resource, signal, sys, toolkit
+import os, resource, signal, sys, h5py, toolkit.saving.writing
 model = toolkit.Sequential([toolkit.Input((100,)), toolkit.layers.Dense(100)])
 saves = {"m.keras": model.save, "m.h5": model.save, "m.weights.h5": model.save_weights}
 for name, save in saves.items():
@@ -253,5 +254,6 @@ def test_the_content_decides_the_format(tmp_path):
     model.save(tmp_path / "m.keras"), model.save(tmp_path / "m.h5")
     with zipfile.ZipFile(tmp_path / "m.keras") as archive:
         archive.extractall(tmp_path / "unzipped")
-    for path in (tmp_path / "unzipped", (tmp_path / "m.h5").rename(tmp_path / "really_h5.keras")):
+    zipped_again = shutil.make_archive(tmp_path / "again", "zip", tmp_path, "unzipped")
+    for path in (tmp_path / "unzipped", zipped_again, (tmp_path / "m.h5").rename(tmp_path / "really_h5.keras")):
         np.testing.assert_equal(keras.models.load_model(path).get_weights(), model.get_weights())
