@@ -18,6 +18,7 @@ from toolkit.engine.versioned import Versioned
 from toolkit.layers.layer import Layer
 from toolkit.training.batches import count_rows, unpack_x_y_sample_weight
 from toolkit.training.guards import guard_loss
+from toolkit.training.lasting import lasting_state
 from toolkit.training.outputs import Outputs
 from toolkit.training.resetting import MetricResetter
 
@@ -225,7 +226,9 @@ class Compilable(Layer):
         return logs
 
     def _apply_step_gradients(self, weights: list[Any], gradients: list[Any]) -> None:
-        with context.init_scope():
+        with lasting_state():
+            if not self.optimizer.built:
+                self.optimizer.build(weights)
             self.optimizer._admit(weights)  # Layers may have been unfrozen since it was built.
         with context.name_scope("optimizer"):
             self.optimizer.apply_gradients(zip(gradients, weights))

@@ -7,12 +7,13 @@ import numbers
 from typing import Any
 
 from toolkit import losses
-from toolkit.engine import context, nest, ops
+from toolkit.engine import nest, ops
 from toolkit.engine.serialization import snake_case
 from toolkit.engine.tensor import Tensor
 from toolkit.losses.loss import Loss, LossFunctionWrapper
 from toolkit.metrics import Mean
 from toolkit.training.batches import count_rows
+from toolkit.training.lasting import lasting_state
 from toolkit.training.outputs import Outputs, unique_name
 
 
@@ -56,7 +57,7 @@ class CompiledLoss:
         factors = outputs.spread(self._weights, "loss_weights", shared=True)
         if len(functions) > 1 and not self.trackers:
             taken: set[str] = set()
-            with context.init_scope():
+            with lasting_state():
                 for place, loss in functions.items():
                     self.trackers[place] = Mean(name=unique_name(f"{outputs.names[place] or loss.name}_loss", taken))
         terms = []

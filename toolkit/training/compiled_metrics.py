@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from toolkit import metrics as library
-from toolkit.engine import context, nest, ops
+from toolkit.engine import nest, ops
 from toolkit.engine.tensor import Tensor
 from toolkit.metrics import MeanMetricWrapper, Metric
+from toolkit.metrics.accuracy import LabelAccuracy
 from toolkit.training.compiled_loss import CompiledLoss, name_of
+from toolkit.training.lasting import lasting_state
 from toolkit.training.outputs import Outputs, unique_name
 
 _ACCURACY = ("accuracy", "acc")
@@ -62,6 +64,8 @@ class CompiledMetrics(Metric):
                         metric = _as_metric(identifier)
                     if any(metric is entry.metric for entry in entries):  # Each use needs totals of its own.
                         metric = type(metric).from_config(metric.get_config())
+                    if isinstance(metric, LabelAccuracy):
+                        metric._ignore_class = getattr(losses[place], "ignore_class", None)
                     prefix = f"{outputs.names[place]}_" if len(outputs.values) > 1 and outputs.names[place] else ""
                     weighted = argument == "weighted_metrics"
                     if weighted and prefix + metric.name in unweighted:
@@ -74,7 +78,7 @@ class CompiledMetrics(Metric):
         targets = outputs.spread(y_true, "y")
         weights = outputs.spread(sample_weight, "sample_weight", shared=True)
         if not self._entries:
-            with context.init_scope():
+            with lasting_state():
                 self._entries = self._build(targets, outputs)
             self._invalidate_traces()  # Tells the model's MetricResetter that there is more to reset.
         for _, metric, place, weighted in self._entries:
