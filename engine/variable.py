@@ -108,13 +108,17 @@ def aligned_copy(array: Array) -> Array:
 def all_or_nothing() -> Iterator[None]:
     """If the eager block raises, every variable that it assigned gets its old value back."""
     journal: dict[Storage, Array] = {}
+    outer = state.journal
     try:
         with context.changed(journal=journal):
             yield
     except BaseException:
-        for storage, array in journal.items():
-            storage.replace(array)
+        with context.changed(journal=None):
+            for storage, array in journal.items():
+                storage.replace(array)
         raise
+    if outer is not None:  # An enclosing block may yet have to undo this one.
+        outer.update(journal | outer)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +161,7 @@ class Assign(Op):
         return ()
 
     def _check(self, shape: Sequence[int | None]) -> None:
-        if not self.variable.shape.is_compatible_with(shape):
+        if self.variable.shape != shape and not self.variable.shape.is_compatible_with(shape):
             raise InvalidArgumentError(
                 f"Variable {self.variable.path!r} has shape {self.variable.shape}, but was assigned a value of "
                 f"shape {shape}. A variable keeps its shape: reshape the value, or create another variable."
@@ -288,6 +292,9 @@ class Variable(Operand):
         self, value: TensorLike, use_locking: bool = False, name: str | None = None, read_value: bool = True
     ) -> Self:
         """Sets the value and returns the variable; in an explicit graph, a tensor that a session runs to do so."""
+        if state.recorder is None and not observers:
+            Assign(self).forward_all([ops.convert(value, self.dtype).peek()])
+            return self
         op = Assign(self) if self.shape.is_fully_defined() else _AssignOpenShape(self)
         apply_all(op, [ops.convert(value, self.dtype)])
         if state.graph is not None and state.recorder is state.graph:

@@ -51,10 +51,10 @@ class Parameters:
 class Call:
     """One call's arguments. Calls with equal `family` differ only in their tensors' shapes."""
 
-    __slots__ = ("_specs_are_inputs", "args", "family", "inputs", "kwargs", "objects")
+    __slots__ = ("args", "family", "inputs", "kwargs", "objects", "specs_are_inputs")
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any], specs_are_inputs: bool = False) -> None:
-        self.args, self.kwargs, self._specs_are_inputs = args, kwargs, specs_are_inputs
+        self.args, self.kwargs, self.specs_are_inputs = args, kwargs, specs_are_inputs
         self.inputs: list[Any] = []  # Tensors, or specs in their place.
         self.objects: list[Any] = []  # The arguments that count by identity.
         self.family: Hashable = tuple([self._key(value) for value in args]), self._key(kwargs) if kwargs else None
@@ -92,7 +92,7 @@ class Call:
         return kind, id(value)
 
     def _is_input(self, value: Any) -> bool:
-        return isinstance(value, (Tensor, np.ndarray, np.generic)) or (self._specs_are_inputs and type(value) is Spec)
+        return isinstance(value, (Tensor, np.ndarray, np.generic)) or (self.specs_are_inputs and type(value) is Spec)
 
     def with_inputs(self, inputs: Iterator[Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments with other tensors. A list or dict that holds no tensor stays the same object."""

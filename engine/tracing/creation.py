@@ -9,9 +9,10 @@ import numpy as np
 from toolkit.engine import context, ops
 from toolkit.engine.context import state
 from toolkit.engine.dispatch import apply_all
-from toolkit.engine.op import Resource
+from toolkit.engine.op import Op, Resource
 from toolkit.engine.tensor import Array, EagerTensor, Symbol, Tensor
 from toolkit.engine.tracing.graph import Node
+from toolkit.engine.tracing.recorder import Recorder
 from toolkit.engine.variable import Assign, Read, Variable
 
 
@@ -25,6 +26,9 @@ class Creations:
     def __init__(self) -> None:
         self.variables: list[Variable] = []
         self.unknown: list[Variable] = []  # Those whose first value could not be worked out.
+        self.starts: set[Op] = set()  # The assignments that give them their first values.
+        self.in_bodies = False  # Whether any was created within a branch or loop.
+        self.recorder: Recorder | None = None
         self.arguments: dict[Tensor, Tensor] = {}  # What the graph's inputs are in the call that caused the trace.
 
     def add(self, variable: Variable, initial: Tensor, known: bool) -> None:
@@ -34,7 +38,9 @@ class Creations:
             self.unknown.append(variable)
         with context.changed(recorder=state.recorder or state.suspended):
             if state.recorder is not None:
-                apply_all(Assign(variable), [initial])
+                self.starts.add(start := Assign(variable))
+                self.in_bodies |= state.recorder is not self.recorder
+                apply_all(start, [initial])
 
 
 def first_value(initial: Tensor) -> tuple[Array, bool]:

@@ -119,7 +119,7 @@ class ExplicitGraph(Recorder):
         self._names[name] += 1
         return name if self._names[name] == 1 else self.unique_name(f"{name}_{self._names[name] - 1}")
 
-    def add_variable(self, variable: Variable, initial: Tensor) -> None:
+    def add_variable(self, variable: Variable, initial: Tensor | None = None) -> None:
         if isinstance(initial, Symbol) and initial.graph is self:
             self.needs_initializing.add(variable)
         else:  # Made aside from the graph, as a layer's weights and an optimizer's slots are, and usable at once.

@@ -16,12 +16,10 @@ from toolkit.engine.context import state
 from toolkit.engine.shapes import Spec
 from toolkit.engine.tensor import Symbol, Tensor
 from toolkit.engine.tracing.arguments import Call, Parameters, conform
-from toolkit.engine.tracing.autograph import converting
 from toolkit.engine.tracing.cache import TraceCache
 from toolkit.engine.tracing.concrete import TENSOR_LIKE, Trace
 from toolkit.engine.tracing.concrete_function import ConcreteFunction
-from toolkit.engine.tracing.guarded import guarded_trace, without_opening
-from toolkit.engine.tracing.recorder import Recorder
+from toolkit.engine.tracing.guarded import guarded_trace
 
 __all__ = ["Function", "function", "functions_run_eagerly", "guarded_trace", "run_functions_eagerly"]
 
@@ -58,13 +56,17 @@ class Function:
         self.name = getattr(python_function, "__name__", type(python_function).__name__)
         self._autograph, self._reduce_retracing = autograph, reduce_retracing
         self._parameters = Parameters(python_function)
-        self._cache = TraceCache(self.name, self._parameters, autograph, reduce_retracing)
+        self._cache = self._new_cache()
         self._methods: dict[int, tuple[Any, dict[str, Any]]] = {}
+
+    def _new_cache(self) -> TraceCache:
+        return TraceCache(self.name, self._parameters, self._autograph, self._reduce_retracing)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if state.recorder is not None:
             return self._call_while_recording(args, kwargs)
         if _eagerly:
+            args, kwargs = (args, kwargs) if self.input_signature is None else self._bind(args, kwargs)
             return self.python_function(*args, **kwargs)
         trace, inputs = self._resolve(args, kwargs)
         if trace.opening is not None:
@@ -105,13 +107,8 @@ class Function:
         if state.recorder is not state.graph:
             with context.changed(autograph=state.autograph if self._autograph else None):
                 return self._inline(args, kwargs)
-
-        def attempt() -> Trace:
-            with Recorder() as recorder:
-                return Trace(recorder, self._inline(args, kwargs))
-
         # In an explicit graph the call stays one node, so that all of its writes run, and in order.
-        return converting(attempt, self._autograph).call_flat(())
+        return guarded_trace(lambda: self._inline(args, kwargs), autograph=self._autograph).call_flat(())
 
     def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Runs the Python code as part of the trace that called it, with the conversions of a call of its own."""
@@ -125,10 +122,12 @@ class Function:
         """The graph for arguments like these, which may be specs. It is traced if need be, and not run."""
         if self.input_signature is not None:
             args, kwargs = (*self.input_signature, *args[len(self.input_signature) :]), {}
-        with context.init_scope():
+        # A trace made in an explicit graph may capture its tensors, and so must serve no other call.
+        cache = self._cache if state.graph is None else self._new_cache()
+        with context.init_scope(), context.changed(recorder=state.graph):
             call = Call(*self._parameters.bind(args, kwargs), specs_are_inputs=True)
             specs = [x if isinstance(x, Spec) else x.spec for x in call.inputs]
-            trace = without_opening(self._cache.find(self.python_function, call, specs).trace)
+            trace = cache.find(self.python_function, call, specs).trace
         return ConcreteFunction(self.name, self._parameters, call, trace)
 
     def experimental_get_tracing_count(self) -> int:

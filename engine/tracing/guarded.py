@@ -6,15 +6,19 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from toolkit.engine import context, frames, nest
+from toolkit.engine.context import state
 from toolkit.engine.errors import PythonStateWarning
+from toolkit.engine.op import Op
 from toolkit.engine.shapes import Spec
 from toolkit.engine.tensor import Tensor
 from toolkit.engine.tracing.autograph import converting
+from toolkit.engine.tracing.bodies import Structured
 from toolkit.engine.tracing.concrete import Trace
 from toolkit.engine.tracing.creation import Creations
+from toolkit.engine.tracing.graph import Graph
 from toolkit.engine.tracing.guards import Survey
 from toolkit.engine.tracing.recorder import Recorder
-from toolkit.engine.variable import Variable
+from toolkit.engine.variable import Assign, Variable
 
 # Gives the arguments, given the function that makes an input of the graph from a spec and perhaps a present value.
 Arguments = Callable[[Callable[[Spec, Tensor | None], Tensor]], tuple[Sequence[Any], Mapping[str, Any]]]
@@ -27,47 +31,49 @@ def guarded_trace(python_function: Callable[..., Any], /, *args: Any, autograph:
     def arguments(new_input: Callable[[Spec, Tensor | None], Tensor]) -> Any:
         return nest.assemble(structure, [new_input(x, None) if isinstance(x, Spec) else x for x in leaves])
 
-    return without_opening(Tracer(python_function, arguments, autograph).trace())
-
-
-def without_opening(traced: Trace) -> Trace:
-    """For a caller that wants one graph for all calls, the first included."""
-    opening, traced.opening = traced.opening, None
-    if opening is not None and _assignments(opening) > _assignments(traced):
-        frames.warn_user(
-            PythonStateWarning(
-                "The traced function assigns variables on its first call only, and this graph leaves that out. "
-                "Call the function once with real tensors beforehand."
-            )
-        )
-    return traced
+    return Tracer(python_function, arguments, autograph).trace()
 
 
 class Tracer:
     """Runs a Python function under a recorder, as often as it takes to get a graph that is right for every call."""
 
-    def __init__(self, python_function: Callable[..., Any], arguments: Arguments, autograph: bool) -> None:
+    def __init__(
+        self, python_function: Callable[..., Any], arguments: Arguments, autograph: bool, may_open: bool = False
+    ) -> None:
+        self._may_open = may_open  # Whether the caller will run the trace's `opening` for the first call.
         self._function, self._arguments, self._autograph = python_function, arguments, autograph
         self.count = 1  # How many traces this counts as.
         self._unknown: list[Variable] = []
 
     def trace(self) -> Trace:
         traced = self._pass()
-        first, created = traced, self._creations.variables
-        if created or self._survey.built_something:
-            # Variables that a second pass creates again are local to a call. The others are now simply there.
-            self.count += bool(created)
-            unknown, self._unknown = self._unknown, []
-            self._survey.finish(warn=False)
-            traced = self._pass()
-            _require_local(unknown, traced)
-            if not created or _assignments(first) - _starts(created) != _assignments(traced) - _starts(
-                self._creations.variables
-            ):
-                traced.opening = first
+        if self._creations.variables or self._survey.built_something:
+            traced = self._trace_again(traced, self._creations)
         else:
             _require_local(self._unknown, traced)
         traced.guards = self._survey.finish()
+        return traced
+
+    def _trace_again(self, first: Trace, created: Creations) -> Trace:
+        """Variables that a second pass creates again are local to a call. The others are now simply there."""
+        unknown, self._unknown = self._unknown, []
+        self.count += bool(created.variables)
+        self._survey.finish(warn=False)
+        traced = self._pass()
+        _require_local(unknown, traced)
+        if state.graph is not None:
+            for variable in _among_used(created.variables, traced):
+                state.graph.add_variable(variable)
+        first_only = _assignments(first.graph, created.starts) > _assignments(traced.graph, self._creations.starts)
+        # A loop's body would start its new variables afresh on every step.
+        if self._may_open and not created.in_bodies and (first_only or not created.variables):
+            traced.opening = first
+        elif first_only:
+            message = (
+                "The traced function assigns variables on its first call only, and this graph leaves that out. "
+                "Run that first call eagerly beforehand."
+            )
+            frames.warn_user(PythonStateWarning(message))
         return traced
 
     def _pass(self) -> Trace:
@@ -85,6 +91,7 @@ class Tracer:
             return symbol
 
         with context.changed(survey=self._survey, creations=self._creations), Recorder() as recorder:
+            self._creations.recorder = recorder
             args, kwargs = self._arguments(new_input)
             self._survey.see_call(self._function, tuple(args), kwargs)
             return Trace(recorder, self._function(*args, **kwargs))
@@ -95,22 +102,24 @@ class Tracer:
             self._survey.undo_counting()
 
 
-def _assignments(traced: Trace) -> int:
-    """How many nodes write variables, not counting random draws."""
-    writes = (node.op.effects.writes for node in traced.graph.nodes)
-    return sum(any(isinstance(key, Variable) and not key.is_stream for key in keys) for keys in writes)
+def _assignments(graph: Graph, starts: set[Op]) -> int:
+    """How many assignments there are, at any depth, other than random draws and new variables' first values."""
+    count = 0
+    for op in (node.op for node in graph.nodes):
+        if isinstance(op, Structured):
+            count += sum(_assignments(body, starts) for body in op.bodies)
+        count += isinstance(op, Assign) and not op.variable.is_stream and op not in starts
+    return count
 
 
-def _starts(created: Sequence[Variable]) -> int:
-    """How many of a trace's assignments only give new variables their first values."""
-    return sum(not variable.is_stream for variable in created)
+def _among_used(variables: Sequence[Variable], traced: Trace) -> list[Variable]:
+    used = {id(key) for key in (*traced.graph.effects.reads, *traced.graph.effects.writes)}
+    return [variable for variable in variables if id(variable) in used]
 
 
 def _require_local(without_value: Sequence[Variable], traced: Trace) -> None:
-    used = {id(key) for key in (*traced.graph.effects.reads, *traced.graph.effects.writes)}
-    for variable in without_value:
-        if id(variable) in used:
-            raise ValueError(
-                f"Variable {variable.path!r} outlives the call that creates it, but its initial value depends on "
-                "inputs that have no value while tracing. Call the function once with real tensors first."
-            )
+    if kept := _among_used(without_value, traced):
+        raise ValueError(
+            f"Variable {kept[0].path!r} outlives the call that creates it, but its initial value depends on "
+            "inputs that have no value while tracing. Call the function once with real tensors first."
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.shapes import Spec
 from toolkit.engine.tensor import Operand, Tensor, TensorLike
 from toolkit.engine.tracing.alignment import align
+from toolkit.engine.tracing.autograph import converting
 from toolkit.engine.tracing.bodies import trace_body
 from toolkit.engine.tracing.graph import Graph
 from toolkit.engine.tracing.loop_ops import Scan, While
@@ -118,8 +120,10 @@ def scan(
             outputs = apply_all(Scan(body, count, len(scanned), reverse), [*carry.tensors, *scanned, *captured])
         return carry.unpack(outputs[:count]), results[0].unpack(outputs[count:])
 
-    result: tuple[Any, Any] = attempt(_Packing(init, expand_composites=False)) if eagerly else _widening(attempt, init)
-    return result
+    if eagerly:
+        return attempt(_Packing(init, expand_composites=False))
+    traced: Callable[[], tuple[Any, Any]] = functools.partial(_widening, attempt, init)
+    return converting(traced) if state.recorder is None else traced()
 
 
 def _scan_eagerly(

@@ -1,7 +1,10 @@
+import contextlib
+
 import numpy as np
 import pytest
 
 from toolkit import engine, tf
+from toolkit.engine.variable import all_or_nothing
 
 modes = pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "traced"])
 START = np.arange(1.0, 13.0, dtype="float32").reshape(3, 4)
@@ -60,3 +63,16 @@ def test_logical_cpus_and_a_missing_device():
             pass
     finally:
         engine.reset_context()
+
+
+@pytest.mark.parametrize("inner_fails", [False, True])
+def test_an_outer_rollback_covers_inner_blocks(inner_fails):
+    level = tf.Variable(1)
+    with pytest.raises(KeyError), all_or_nothing():
+        with contextlib.suppress(OSError), all_or_nothing():
+            level.assign(2)
+            if inner_fails:
+                raise OSError
+        assert int(level) == (1 if inner_fails else 2)
+        raise KeyError
+    assert int(level) == 1

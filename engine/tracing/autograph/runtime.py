@@ -8,17 +8,19 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence, Sized
 from contextlib import nullcontext
+from sys import exception
 from typing import Any, NamedTuple
 
 from toolkit.engine import dtypes, ops
 from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.tensor import Tensor
 from toolkit.engine.tracing.autograph.overloads import Rows, Streams, as_source, is_short, is_symbolic, overload
+from toolkit.engine.tracing.autograph.side_effects import watching
 from toolkit.engine.tracing.autograph.slots import MaybeDefined, Slot, Undefined
 from toolkit.engine.tracing.branches import cond
 from toolkit.engine.tracing.loops import scan, while_loop
 
-__all__ = ["Undefined", "UndefinedReturnValue", "nullcontext", "overload"]
+__all__ = ["Undefined", "UndefinedReturnValue", "exception", "nullcontext", "overload"]
 
 Thunk = Callable[[], Any]
 UndefinedReturnValue = Undefined
@@ -90,6 +92,10 @@ def _truth(value: Any) -> Tensor:
     return ops.reshape(ops.cast(value, dtypes.bool_), ())
 
 
+def truth(value: Any) -> Tensor | bool:
+    return _truth(value) if is_symbolic(value) else bool(value)
+
+
 def if_exp(test: Any, if_true: Thunk, if_false: Thunk, text: str = "the condition") -> Any:
     if not is_symbolic(test):
         return if_true() if test else if_false()
@@ -144,7 +150,8 @@ def if_stmt(test: Any, body: Thunk, orelse: Thunk, get: Any, set: Any, names: Se
     def branch(block: Thunk) -> list[Slot]:
         set(before)
         try:
-            block()
+            with watching(block, names):
+                block()
         except Exception as error:
             if not vars(error).pop("_is_deliberate", False):
                 raise
@@ -174,7 +181,8 @@ def while_stmt(test: Thunk, body: Thunk, get: Any, set: Any, names: Sequence[str
         going = test()
 
     def step(position: Tensor) -> Any:
-        body()
+        with watching(body, names):
+            body()
         return test()
 
     _loop(_Locals(get, set, names), going, step)
@@ -193,7 +201,7 @@ def _loop(variables: _Locals, going: Any, step: Callable[[Tensor], Any], counter
 
 
 def _as_condition(value: Any) -> Tensor:
-    return _truth(value) if is_symbolic(value) else ops.convert(bool(value))
+    return ops.convert(truth(value))
 
 
 def for_stmt(
@@ -207,10 +215,15 @@ def for_stmt(
 ) -> None:
     """`extra_test` is false once the body has met a `break` or a `return`."""
     source, variables = as_source(iterable), _Locals(get, set, names)
+
+    def watched_body(item: Any) -> None:
+        with watching(body, names):
+            body(item)
+
     if isinstance(source, Streams):
-        _for_streams(source, extra_test or (lambda: True), body, variables)
+        _for_streams(source, extra_test or (lambda: True), watched_body, variables)
     elif isinstance(source, Rows) and not is_short(source):
-        _for_rows(source, extra_test, body, variables)
+        _for_rows(source, extra_test, watched_body, variables)
     else:
         _for_python(source, extra_test or (lambda: True), body, variables)
 

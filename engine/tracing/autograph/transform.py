@@ -165,6 +165,11 @@ class _Statements(ast.NodeTransformer):
     def __init__(self) -> None:
         self._self_name: str | None = None
 
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        if isinstance(node, (ast.If, ast.While, ast.IfExp, ast.Assert)) and isinstance(node.test, ast.BoolOp):
+            node.test = _for_its_truth(node.test)
+        return super().generic_visit(node)
+
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         outer = self._self_name
         self._self_name = next((each.arg for each in (*node.args.posonlyargs, *node.args.args)), None)
@@ -193,10 +198,26 @@ class _Statements(ast.NodeTransformer):
         message = [] if node.msg is None else [_deferred(node.msg)]
         return _in_place_of(node, ast.Expr(_call("assert_stmt", node.test, *message)))
 
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
+        """Spells `as name` as an assignment, the only kind of binding that malt understands here."""
+        self.generic_visit(node)
+        if node.name is not None:
+            node.body.insert(0, ast.Assign([ast.Name(node.name, ast.Store())], _call("exception"), lineno=node.lineno))
+            node.name = None
+        return node
+
     def visit_Raise(self, node: ast.Raise) -> ast.AST:
         self.generic_visit(node)
         node.exc = node.exc and _call("deliberate", node.exc)
         return node
+
+
+def _for_its_truth(test: ast.expr) -> ast.expr:
+    """In `if x > 0 and names`, a branch of the graph can return the truth of `names`, but not the list itself."""
+    if not isinstance(test, ast.BoolOp):
+        return _call("truth", test)
+    test.values = list(map(_for_its_truth, test.values))
+    return test
 
 
 def _in_place_of(old: ast.stmt, new: ast.stmt) -> ast.stmt:

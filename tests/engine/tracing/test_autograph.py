@@ -7,9 +7,13 @@ import traceback
 import numpy as np
 import pytest
 
+import toolkit
 from toolkit import engine, tf
 from toolkit.engine import nest
 from toolkit.engine.errors import PythonStateWarning
+
+
+pytestmark = pytest.mark.filterwarnings("error")
 
 
 def chained_comparison(x):
@@ -18,7 +22,7 @@ def chained_comparison(x):
 
 def short_circuit_protects_an_index(x):
     table = tf.constant([3, 0, 4])
-    return 1 if x >= 0 and x < 3 and table[x] > 0 else 0
+    return 1 if x >= 0 and [table] and x < 3 and table[x] else 0
 
 
 def return_inside_nested_loops(x):
@@ -112,6 +116,17 @@ def annotated_and_try(x):
     return y
 
 
+def handler_and_early_exit(x):
+    try:
+        step = {}["missing"]
+    except KeyError as error:
+        step = len(error.args[0])
+    while True:
+        x += step
+        if x > 10:
+            return x
+
+
 def growing_tensor(x):
     items = tf.zeros([0], tf.int32)
     for i in range(x):
@@ -163,7 +178,7 @@ PROGRAMS = [
     *(assigned_only_in_the_loop, python_zero_becomes_a_float, python_loop_with_a_tensor_break),
     *(python_while_that_turns_symbolic, enumerate_and_zip, nests_as_state, comprehension_and_builtins),
     *(closures_and_nonlocal, annotated_and_try, growing_tensor, tensor_array_in_a_branch, super_and_private_names),
-    lambdas_on_one_line,
+    *(handler_and_early_exit, lambdas_on_one_line),
 ]
 
 
@@ -254,6 +269,25 @@ def test_an_abandoned_attempt_is_not_counted_twice():
     assert traces == ["traced"]
 
 
+def test_python_side_effects_under_a_tensor_condition_warn():
+    def count_positive(xs):
+        found, calls = [], 0
+
+        def note():
+            nonlocal calls
+            calls += 1
+
+        for x in xs:
+            if x > 0:
+                found.append(1)
+                note()
+        return len(found) + calls
+
+    with pytest.warns(PythonStateWarning) as caught:
+        tf.function(count_positive)(tf.ones([20]))
+    assert {str(each.message).split("`")[1] for each in caught} == {"found", "calls"}
+
+
 def test_catching_the_error_does_not_hide_the_branch():
     def careful(x):
         try:
@@ -275,6 +309,23 @@ def test_code_that_the_library_calls_is_converted():
 
     total = tf.function(lambda xs: engine.scan(step, 0.0, xs)[0])
     assert float(total(tf.constant([1.0, -5.0, 2.0]))) == 3
+
+
+def test_a_users_layer_trains_as_it_does_eagerly():
+    class Gate(toolkit.layers.Layer):
+        def build(self, input_shape):
+            self.gain = self.add_weight((input_shape[-1],), "ones")
+
+        def call(self, x):
+            return x * self.gain if tf.reduce_mean(x) > 0 else x - self.gain
+
+    def losses(run_eagerly):
+        model = toolkit.Sequential([toolkit.Input([2]), Gate()])
+        model.compile("sgd", "mse", run_eagerly=run_eagerly)
+        x = np.array([[1, 2], [3, 1], [-1, -2], [-3, 0]], "float32")
+        return model.fit(x, x * 2, batch_size=2, epochs=2, shuffle=False, verbose=0).history["loss"]
+
+    np.testing.assert_allclose(losses(False), losses(True), rtol=1e-5)
 
 
 def test_a_dataset_loop_stops_reading_at_break():

@@ -122,6 +122,20 @@ def test_what_only_the_first_call_does_happens_once(lazy_variable):
         Centering().__call__.get_concrete_function(tf.TensorSpec([]))
 
 
+def test_a_variable_built_lazily_inside_a_loop_is_started_once():
+    kept = []
+
+    @tf.function
+    def count(steps):
+        for _ in range(steps):
+            if not kept:
+                kept.append(tf.Variable(100))
+            kept[0].assign_add(1)
+        return kept[0]
+
+    assert [int(count(tf.constant(3))), int(count(tf.constant(2)))] == [103, 105]
+
+
 def test_a_kept_variable_cannot_start_from_a_spec():
     kept = []
     f = tf.function(lambda x: (kept or kept.append(tf.Variable(x)) or kept)[0] + 1)

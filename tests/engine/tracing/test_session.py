@@ -70,3 +70,24 @@ def test_a_tensor_of_another_graph_is_refused(session):
 def test_gradients_need_no_tape_inside_a_function():
     slope = tf.function(lambda x: tf.gradients(tf.cond(x > 0, lambda: x**3, lambda: -x), x)[0])
     assert [float(slope(tf.constant(x))) for x in (2.0, -2.0)] == [12, -1]
+
+
+def test_a_function_in_a_graph_has_local_and_kept_variables(session):
+    kept = []
+
+    @tf.function
+    def step():
+        if not kept:
+            kept.append(tf.Variable(10.0))
+        local = tf.Variable(1.0)
+        return kept[0].assign_add(local.assign_add(2.0))
+
+    result = step()
+    session.run(v1.global_variables_initializer())
+    assert [result.eval(), result.eval()] == [13, 16]
+    assert [id(variable) for variable in v1.global_variables()] == [id(kept[0])]
+
+
+def test_a_concrete_function_captures_a_tensor_of_the_graph(session):
+    x = v1.placeholder(tf.float32, [])
+    assert toolkit.engine.make_defun_op(lambda y: x * y, tf.TensorSpec([]))(3.0).eval({x: 2}) == 6

@@ -12,6 +12,8 @@ from toolkit.engine.tracing.explicit import default_graph as get_default_graph
 from toolkit.engine.tracing.explicit import reset_default_graph
 from toolkit.engine.tracing.session import InteractiveSession, Session
 from toolkit.engine.tracing.session import default_session as get_default_session
+from toolkit.tf.compat.v1.changed import *  # noqa: F403
+from toolkit.tf.compat.v1.changed import __all__ as _of_changed
 from toolkit.tf.compat.v1.graphs import *  # noqa: F403
 from toolkit.tf.compat.v1.graphs import __all__ as _of_graphs
 from toolkit.tf.compat.v1.modes import *  # noqa: F403
@@ -33,7 +35,6 @@ _MOVED = {
     "py_func": "numpy_function",
     "set_random_seed": "random.set_seed",
     "truncated_normal": "random.truncated_normal",
-    "truncated_normal_initializer": "initializers.TruncatedNormal",
     "variance_scaling_initializer": "initializers.VarianceScaling",
 }
 
@@ -50,13 +51,16 @@ __all__ = [
     "reset_default_graph",
     "variable_scope",
 ]
+__all__ += _of_changed
 __all__ += _of_graphs
 __all__ += _of_modes
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("data", "train"):
+    if name in ("data", "losses", "nn", "train"):
         return importlib.import_module(f"{__name__}.{name}")
+    if name in ("layers", "metrics", "summary"):
+        raise AttributeError(f"TensorFlow 1's `{name}` is not provided. Use `toolkit.{name}`, whose interface differs.")
     if name in _MOVED or (not name.startswith("_") and hasattr(_tf, name)):
         return functools.reduce(getattr, _MOVED.get(name, name).split("."), _tf)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

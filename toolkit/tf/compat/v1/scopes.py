@@ -113,7 +113,7 @@ def get_variable(
         initializer = _initial_value(initializer, shape, dtypes.as_dtype(dtype or scope.dtype), path)
     elif shape is not None:
         raise ValueError(f"Variable {path!r} is given a value as its initializer, so it takes no `shape`.")
-    with context.changed(scope=()):
+    with context.changed(scope=(), creations=None):  # It is never local to a traced function's call.
         variable = Variable(initializer, trainable, name=path, dtype=dtype, constraint=constraint)
     graph.collections[_BY_NAME] = list((known | {path: variable}).items())
     for key in collections or ():

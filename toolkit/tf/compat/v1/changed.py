@@ -1,0 +1,31 @@
+"""Functions whose names TensorFlow 2 kept for another meaning or other defaults."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import toolkit
+from toolkit.engine import Tensor, ops
+from toolkit.engine.tensor import TensorLike
+
+__all__ = ["random_normal_initializer", "random_uniform_initializer", "truncated_normal_initializer", "where"]
+
+
+def random_normal_initializer(mean: float = 0.0, stddev: float = 1.0, seed: int | None = None) -> Any:
+    return toolkit.initializers.RandomNormal(mean, stddev, seed)
+
+
+def truncated_normal_initializer(mean: float = 0.0, stddev: float = 1.0, seed: int | None = None) -> Any:
+    return toolkit.initializers.TruncatedNormal(mean, stddev, seed)
+
+
+def random_uniform_initializer(minval: float = 0.0, maxval: float | None = None, seed: int | None = None) -> Any:
+    return toolkit.initializers.RandomUniform(minval, 1.0 if maxval is None else maxval, seed)
+
+
+def where(condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: Any = None) -> Tensor:
+    """A vector condition chooses whole rows."""
+    if x is None and y is None:
+        return ops.argwhere(condition)
+    chosen, (x, y) = ops.convert(condition), ops.promote(x, y)
+    return ops.where(ops.expand_dims(chosen, range(1, x.ndim)) if chosen.ndim == 1 else chosen, x, y)

@@ -1,0 +1,54 @@
+"""TensorFlow 1's losses. Each gives a scalar: the weighted sum, over the number of weights that are not zero."""
+
+from __future__ import annotations
+
+from toolkit.engine import Tensor, ops
+from toolkit.engine.tensor import TensorLike
+from toolkit.engine.tracing import explicit
+from toolkit.tf import nn
+
+__all__ = [
+    "absolute_difference",
+    "compute_weighted_loss",
+    "mean_squared_error",
+    "sigmoid_cross_entropy",
+    "softmax_cross_entropy",
+    "sparse_softmax_cross_entropy",
+]
+
+
+def compute_weighted_loss(losses: TensorLike, weights: TensorLike = 1.0) -> Tensor:
+    values = ops.as_float(losses)
+    factors = ops.broadcast_to(ops.convert(weights, values.dtype), ops.dims(values))
+    loss = ops.divide_no_nan(ops.reduce_sum(values * factors), ops.reduce_sum(factors != 0))
+    if explicit.building():
+        explicit.default_graph().add_to_collection("losses", loss)
+    return loss
+
+
+def _errors(labels: TensorLike, predictions: TensorLike) -> Tensor:
+    labels, predictions = ops.as_float(labels), ops.as_float(predictions)
+    labels.shape.merge_with(predictions.shape)
+    return ops.subtract(predictions, labels)
+
+
+def mean_squared_error(labels: TensorLike, predictions: TensorLike, weights: TensorLike = 1.0) -> Tensor:
+    return compute_weighted_loss(ops.square(_errors(labels, predictions)), weights)
+
+
+def absolute_difference(labels: TensorLike, predictions: TensorLike, weights: TensorLike = 1.0) -> Tensor:
+    return compute_weighted_loss(abs(_errors(labels, predictions)), weights)
+
+
+def sigmoid_cross_entropy(multi_class_labels: TensorLike, logits: TensorLike, weights: TensorLike = 1.0) -> Tensor:
+    losses = nn.sigmoid_cross_entropy_with_logits(labels=ops.as_float(multi_class_labels), logits=logits)
+    return compute_weighted_loss(losses, weights)
+
+
+def softmax_cross_entropy(onehot_labels: TensorLike, logits: TensorLike, weights: TensorLike = 1.0) -> Tensor:
+    labels = ops.stop_gradient(ops.as_float(onehot_labels))
+    return compute_weighted_loss(nn.softmax_cross_entropy_with_logits(labels, logits), weights)
+
+
+def sparse_softmax_cross_entropy(labels: TensorLike, logits: TensorLike, weights: TensorLike = 1.0) -> Tensor:
+    return compute_weighted_loss(nn.sparse_softmax_cross_entropy_with_logits(labels, logits), weights)
