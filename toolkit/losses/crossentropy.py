@@ -7,6 +7,7 @@ from typing import Any
 
 from toolkit.engine import ops
 from toolkit.engine.defaults import epsilon
+from toolkit.engine.ops.neural import sigmoid_cross_entropy
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.layers.masking import get_mask, set_mask
@@ -138,11 +139,7 @@ def _binary_losses(targets: Tensor, predictions: Tensor, logits: Tensor | None) 
     if logits is None:
         probabilities = _clipped(predictions)
         return -(targets * ops.log(probabilities) + (1 - targets) * ops.log(1 - probabilities))
-    # Both halves follow one comparison, which makes the gradient right at 0 too.
-    positive = logits >= 0
-    return logits * (ops.cast(positive, logits.dtype) - targets) + ops.log1p(
-        ops.exp(ops.where(positive, -logits, logits))
-    )
+    return sigmoid_cross_entropy(targets, logits)
 
 
 @builtin("keras.losses", "bce", "BCE")
