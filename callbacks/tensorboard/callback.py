@@ -102,8 +102,10 @@ class TensorBoard(Callback):
         self._started = self._resumed = False
         self._wants_profile = self._profiled_step > 0
         self._steps_in_fit = 0
-        if self.embeddings_freq and self.model.built:
-            Projector(self.model, folder, self.embeddings_metadata)
+        if self.embeddings_freq:
+            self._writer("")  # TensorBoard looks for the projector's files only in folders that hold events.
+            if self.model.built:
+                Projector(self.model, folder, self.embeddings_metadata)  # Checks the names of the layers.
         if self.hparams is not None:
             self._write("", [values.hyperparameters({**_optimizer_settings(self.model), **self.hparams})], 0)
 

@@ -123,7 +123,7 @@ def test_gradient_norms_match_a_derivation_by_hand(tmp_path, eagerly):
 
 def test_logging_everything_changes_no_bit_of_the_run(tmp_path):
     def run(*callbacks):
-        model = classifier(layers.BatchNormalization(), layers.Dropout(0.5))
+        model = classifier(layers.BatchNormalization(), layers.Dropout(0.5, seed=1))
         return train(model, *callbacks), model.get_weights()
 
     options = {"histogram_freq": 1, "write_grads": True, "profile_batch": (5, 6), "update_freq": 3}
@@ -201,7 +201,7 @@ def test_a_layers_own_summaries_go_to_the_train_run_at_logged_steps(tmp_path):
     model = classifier(layers.Lambda(watch, name="watch"))
     train(model, TensorBoard(tmp_path, update_freq=5))
     assert read(tmp_path / "train")["net/watch/rows"] == [(5, 4), (10, 4)]
-    with pytest.raises(ValueError, match="7"):
+    with pytest.raises(ValueError, match="Label"):
         model.fit(X, Y + 6, verbose=0, callbacks=[TensorBoard(tmp_path, update_freq=1)], shuffle=False, batch_size=16)
     assert not keras.summary.should_record_summaries()
 

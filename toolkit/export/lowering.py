@@ -58,7 +58,7 @@ def _lower(b: Builder, graph: Graph, inputs: Sequence[str]) -> list[str]:
 
 def _without_holes(op: Op, inputs: Sequence[Any]) -> tuple[Op, Sequence[Any]]:
     """An op with symbolic sizes takes them into its fields."""
-    return (op._filled(inputs[-op.holes :]), inputs[: -op.holes]) if isinstance(op, Late) else (op, inputs)
+    return (op.filled(inputs[-op.holes :]), inputs[: -op.holes]) if isinstance(op, Late) else (op, inputs)
 
 
 def _lower_node(b: Builder, node: Node, inputs: Sequence[Value]) -> Sequence[str]:

@@ -84,5 +84,5 @@ def _names(structure: Any, kind: str) -> list[str]:
             for key, value in structure.items()
         }
     leaves = [leaf for leaf in nest.flatten(structure, expand_composites=True) if leaf is not None]
-    names = [getattr(leaf, "name", None) or kind for leaf in leaves]
+    names = [(leaf.name if isinstance(leaf, Spec) else None) or kind for leaf in leaves]
     return [name if names.count(name) == 1 else f"{name}_{place}" for place, name in enumerate(names)]

@@ -54,6 +54,8 @@ def _spell(value: Any) -> str:
             return _spell({"class_name": type(value).__name__, "config": value.get_config()})
         return type(value).__name__
     if isinstance(value, Mapping):
+        if value.get("class_name") == "DTypePolicy":  # The one object whose name is its setting.
+            return str(value["config"]["name"])
         if "class_name" in value and isinstance(settings := value.get("config"), Mapping):
             return f"{value['class_name']}({_spell(settings)[1:-1]})"
         kept = {key: item for key, item in value.items() if key not in _IGNORED_KEYS and item is not None}

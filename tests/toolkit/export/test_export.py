@@ -50,6 +50,7 @@ def test_batch_and_time_stay_free_through_masked_recurrence_and_attention(export
     model = keras.Model(tokens, layers.GRU(2, dropout=0.5)(x))
     session = export(model)
     assert [(x.name, x.shape[0]) for x in session.get_inputs()] == [("tokens", "batch")]
+    assert [y.name for y in session.get_outputs()] == ["output"]
     for batch in ([[3, 1, 0]], [[1, 2, 3, 4, 5], [8, 8, 0, 0, 0]]):
         assert_same(session, model, np.int32(batch))
     for wrong in (9, -1):
