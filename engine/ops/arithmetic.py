@@ -58,7 +58,7 @@ def truncated_mod(x: TensorLike, y: TensorLike) -> Tensor:
     """The remainder that has the sign of `x`."""
     x, y = ops.promote(x, y)
     flip = ops.where(x < 0, -ops.ones((), x.dtype), 1)
-    return (x * flip) % abs(y) * flip
+    return ops.multiply((x * flip) % abs(y), flip)
 
 
 def truncated_divide(x: TensorLike, y: TensorLike) -> Tensor:
@@ -79,7 +79,7 @@ def signbit(x: TensorLike) -> Tensor:
 def nan_to_num(x: TensorLike, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
     x = ops.convert(x)
     if not x.dtype.is_floating:
-        return x
+        return ops.convert(x)
     high, low = x.dtype.max if posinf is None else posinf, x.dtype.min if neginf is None else neginf
     return ops.where(ops.is_nan(x), nan, ops.where(x == math.inf, high, ops.where(x == -math.inf, low, x)))
 
@@ -89,7 +89,7 @@ def is_close(x: TensorLike, y: TensorLike, rtol: float = 1e-5, atol: float = 1e-
     if not x.dtype.is_floating:
         return ops.equal(x, y)
     close = ops.equal(x, y) | (ops.is_finite(y) & (abs(x - y) <= atol + rtol * abs(y)))
-    return close | (ops.is_nan(x) & ops.is_nan(y)) if equal_nan else close
+    return ops.convert(close | (ops.is_nan(x) & ops.is_nan(y)) if equal_nan else close)
 
 
 def ignoring_nan(pick: Callable[[Tensor, Tensor], Tensor], x: TensorLike, y: TensorLike) -> Tensor:
@@ -115,7 +115,7 @@ def zero_times(x: TensorLike, function: Callable[[Tensor], Tensor], y: TensorLik
     """`x * function(y)`, which is 0 where `x` is 0 even if the function is not finite there."""
     x, y = ops.promote(x, y)
     undefined = (x == 0) & ~ops.is_finite(function(y))
-    return x * function(ops.where(undefined, 1, y))
+    return ops.multiply(x, function(ops.where(undefined, 1, y)))
 
 
 def saturate_cast(x: TensorLike, dtype: Any) -> Tensor:

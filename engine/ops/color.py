@@ -55,7 +55,7 @@ def adjust_hsv(images: TensorLike, turn: TensorLike = 0, saturate: TensorLike = 
 
 def adjust_contrast(images: Tensor, factor: TensorLike) -> Tensor:
     mean = ops.reduce_mean(images, (-3, -2), True)
-    return (images - mean) * factor + mean
+    return ops.add((images - mean) * factor, mean)
 
 
 def standardize(images: TensorLike) -> Tensor:
@@ -73,6 +73,6 @@ def convert_range(images: TensorLike, dtype: Any) -> Tensor:
     if x.dtype.is_floating:
         return ops.cast(x if dtype.is_floating else x * (dtype.max + 0.5), dtype)
     if dtype.is_floating:
-        return ops.cast(x, dtype) * (1 / x.dtype.max)
+        return ops.multiply(ops.cast(x, dtype), 1 / x.dtype.max)
     old, new = x.dtype.max + 1, dtype.max + 1
     return ops.cast(x // (old // new), dtype) if old > new else ops.cast(x, dtype) * (new // old)

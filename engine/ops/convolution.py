@@ -45,7 +45,7 @@ class Convolving(Primitive):
     def _geometry(self) -> tuple[Ints, Padding, Ints, int]:
         return self.strides, self.padding, self.dilations, self.groups
 
-    def counts(self, spatial: Sequence[int | None], window: Sequence[int]) -> list[int | None]:
+    def counts(self, spatial: Sequence[Size], window: Sequence[int]) -> list[int | None]:
         padded = [None if None in (size, *pair) else size + sum(pair) for size, pair in zip(spatial, self.padding)]
         return list(map(window_count, padded, window, self.strides, self.dilations))
 

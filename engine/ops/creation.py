@@ -78,7 +78,7 @@ def sequence_mask(lengths: TensorLike, longest: Size = None) -> Tensor:
     """True for the first `lengths` places of a new last axis."""
     lengths = ops.convert(lengths)
     longest = ops.relu(ops.cast(ops.reduce_max(lengths), dtypes.int32)) if longest is None else longest
-    return ops.iota(longest) < lengths[..., None]
+    return ops.less(ops.iota(longest), lengths[..., None])
 
 
 def one_hot_along(indices: TensorLike, depth: Size, axis: int) -> Tensor:
@@ -89,7 +89,12 @@ def one_hot_along(indices: TensorLike, depth: Size, axis: int) -> Tensor:
 def centred_ramp(length: Size, dtype: Any = dtypes.float32) -> Tensor:
     """From -1 to 1, or a single 0: the argument of a symmetric window."""
     length = ops.as_size(length)
-    return (2 * ops.iota(length, dtype) - (length - 1)) / larger(length - 1, 1)
+    return ops.divide(2 * ops.iota(length, dtype) - (length - 1), larger(length - 1, 1))
+
+
+def periodic_ramp(length: Size, dtype: Any) -> Tensor:
+    """The argument of a window for spectral analysis. As in TensorFlow, one of odd length stays symmetric."""
+    return centred_ramp(length + 1 - length % 2, dtype)[:length]
 
 
 HANN, HAMMING, BLACKMAN = (0.5, 0.5), (0.54, 0.46), (0.42, 0.5, 0.08)

@@ -69,8 +69,8 @@ def _search_row(frames: Array, blank: int, width: int) -> list[tuple[tuple[int, 
                     steps = [((*prefix, label), 1, either)]
                 for result, ending, before in steps:
                     grown[result][ending] = np.logaddexp(grown[result][ending], before + score)
-        beam = dict(sorted(grown.items(), key=lambda item: -np.logaddexp(*item[1]))[:width])
-    return [(prefix, np.logaddexp(*endings)) for prefix, endings in beam.items()]
+        beam = dict(sorted(grown.items(), key=lambda item: -np.logaddexp.reduce(item[1]))[:width])
+    return [(prefix, np.logaddexp.reduce(endings)) for prefix, endings in beam.items()]
 
 
 def _search(frames: Array, present: Array, blank: int, width: int, count: int) -> tuple[Array, Array]:

@@ -52,7 +52,10 @@ def size_tensor(size: Size, dtype: Any = dtypes.int32) -> Tensor:
 def dims(x: TensorLike) -> tuple[Size, ...]:
     """The shape, with a scalar tensor for each size that is not known yet. Any op that takes a size takes these."""
     x = x if isinstance(x, Operand) else convert(x)
-    return tuple(apply(Dimension(axis), x) if size is None else size for axis, size in enumerate(x.shape))
+    shape = x.shape
+    if None not in shape:
+        return tuple(shape)
+    return tuple(apply(Dimension(axis), x) if size is None else size for axis, size in enumerate(shape))
 
 
 def static_value(x: TensorLike) -> Array | None:
@@ -111,6 +114,8 @@ def as_size(size: Any) -> Size:
 
 def as_sizes(shape: Any) -> tuple[Size, ...]:
     """A shape, given as a number, a sequence or a vector tensor, as a tuple of sizes."""
+    if type(shape) in (tuple, list) and set(map(type, shape)) <= {int}:
+        return tuple(shape)
     if isinstance(shape, Operand) and shape.ndim:
         items = _partial_value(shape) if isinstance(shape, Symbol) else shape.peek()
         shape = list(shape) if items is None else items.tolist()
@@ -143,7 +148,7 @@ class Late(Primitive):
     def costly(self) -> bool:  # type: ignore[override]
         return self.op.costly
 
-    def _filled(self, sizes: Iterable[Size]) -> Primitive:
+    def filled(self, sizes: Iterable[Size]) -> Primitive:
         remaining = iter(sizes)
         filled: Primitive = _map_sizes(self.op, lambda value: next(remaining) if value is None else value)
         return filled
@@ -152,19 +157,19 @@ class Late(Primitive):
         return self.op.infer(*inputs[: -self.holes])
 
     def forward(self, *inputs: Array) -> Any:
-        op, arrays = self._filled(size.item() for size in inputs[-self.holes :]), inputs[: -self.holes]
+        op, arrays = self.filled(size.item() for size in inputs[-self.holes :]), inputs[: -self.holes]
         op.infer(*(Spec(array.shape, array.dtype) for array in arrays))
         return op.forward(*arrays)
 
     def gradient(self, upstream: Tensor, y: Tensor, *inputs: Tensor) -> Sequence[Gradient]:
-        op = self._filled(inputs[-self.holes :])
+        op = self.filled(inputs[-self.holes :])
         return [*op.gradient(upstream, y, *inputs[: -self.holes]), *[None] * self.holes]
 
     def expand(self, inputs: Sequence[Tensor]) -> Sequence[Tensor] | None:
         sizes = [as_size(size) for size in inputs[-self.holes :]]
         if any(isinstance(size, Tensor) for size in sizes):
             return None
-        return [apply(self._filled(sizes), *inputs[: -self.holes])]
+        return [apply(self.filled(sizes), *inputs[: -self.holes])]
 
 
 def apply_sized(op: Primitive, *inputs: Tensor) -> Tensor:

@@ -123,7 +123,7 @@ floor_divide = binary("floor_divide", np.floor_divide, kinds=_REALS)
 mod = binary("mod", np.mod, _same, lambda g, z, x, y: -g * (x // y), kinds=_REALS)
 negative = unary("negative", np.negative, lambda g, y, x: -g, kinds=_NUMBERS)
 absolute = unary("absolute", np.abs, lambda g, y, x: g * sign(x), kinds="biuf")
-sign = unary("sign", np.sign, lambda g, y, x: ops.zeros_like(x), kinds=_REALS)
+sign: Callable[[TensorLike], Tensor] = unary("sign", np.sign, lambda g, y, x: ops.zeros_like(x), kinds=_REALS)
 floor, ceil, rint = (unary(f.__name__, f, kinds="f") for f in (np.floor, np.ceil, np.rint))
 
 # A tie sends the gradient to the first argument.
@@ -142,7 +142,7 @@ expm1 = unary("expm1", np.expm1, lambda g, y, x: g * exp(x), kinds=_FLOATS)
 log = unary("log", np.log, lambda g, y, x: g / x, kinds=_FLOATS)
 log1p = unary("log1p", np.log1p, lambda g, y, x: g / (1 + x), kinds=_FLOATS)
 sin = unary("sin", np.sin, lambda g, y, x: g * cos(x), kinds=_FLOATS)
-cos = unary("cos", np.cos, lambda g, y, x: -g * sin(x), kinds=_FLOATS)
+cos: Callable[[TensorLike], Tensor] = unary("cos", np.cos, lambda g, y, x: -g * sin(x), kinds=_FLOATS)
 tanh = unary("tanh", np.tanh, lambda g, y, x: g * (1 - y * y), kinds=_FLOATS)
 sigmoid = unary("sigmoid", _sigmoid, lambda g, y, x: g * (y * (1 - y)), kinds="f")
 erf = unary("erf", _erf, lambda g, y, x: g * (2 / math.sqrt(math.pi)) * exp(-(x * x)), kinds="f")
@@ -231,11 +231,15 @@ class Cast(Primitive):
         if x.dtype.kind == "c" and not self.dtype.is_complex:
             x = x.real
         result = x.astype(self.dtype.numpy)
-        if x.dtype.kind == "f" and self.dtype.is_integer:  # What NumPy gives out of range depends on the CPU.
+        if x.dtype.kind == "f" and self.dtype.is_integer and not self._surely_fits(x):
+            # What NumPy gives out of range depends on the CPU.
             wide = x.astype(np.float64)
             result[wide >= self.dtype.max], result[wide <= self.dtype.min] = self.dtype.max, self.dtype.min
             result[np.isnan(x)] = 0
         return result
+
+    def _surely_fits(self, x: Array) -> bool:
+        return not self.dtype.is_unsigned and float(np.vdot(x, x)) < 4.0 ** (8 * self.dtype.size - 2)
 
     def gradient(self, upstream: Tensor, y: Tensor, x: Tensor) -> tuple[Tensor | None]:
         return (cast(upstream, x.dtype) if x.dtype.is_floating and y.dtype.is_floating else None,)

@@ -71,4 +71,4 @@ def ssim(a: TensorLike, b: TensorLike, peak: TensorLike, size: int, sigma: float
     mean_a, mean_b, c1, c2 = local_mean(a), local_mean(b), (k1 * peak) ** 2, (k2 * peak) ** 2
     product, squares = 2 * mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
     structure = (2 * local_mean(a * b) - product + c2) / (local_mean(a * a + b * b) - squares + c2)
-    return (product + c1) / (squares + c1) * structure
+    return ops.multiply((product + c1) / (squares + c1), structure)

@@ -22,7 +22,7 @@ def as_images(x: TensorLike) -> Tensor:
     x = ops.convert(x)
     if x.ndim not in (3, 4):
         raise ValueError(f"Expected an image of rank 3 or a batch of rank 4, but the shape is {x.shape}.")
-    return x
+    return ops.convert(x)
 
 
 def extent(images: Tensor) -> tuple[Size, Size]:
@@ -57,8 +57,9 @@ _MOST_UNROLLED_TAPS = 4
 def _blend(x: Tensor, axis: int, positions: Tensor, weights: Tensor) -> Tensor:
     """Each result along the axis is a weighted mean over its row of positions, less those outside the axis."""
     size, taps = ops.dims(x)[axis], positions.shape[1]
+    dtype = x.dtype if x.dtype.is_floating else dtypes.float32  # Integers are converted after picking, when fewer.
     weights = ops.where((positions >= 0) & (positions < size), weights, 0)
-    weights = ops.cast(ops.divide_no_nan(weights, ops.reduce_sum(weights, 1, True)), x.dtype)
+    weights = ops.cast(ops.divide_no_nan(weights, ops.reduce_sum(weights, 1, True)), dtype)
     positions = ops.clip(positions, 0, size - 1)
     if taps is None or taps > _MOST_UNROLLED_TAPS:
         return ops.reduce_sum(
@@ -108,10 +109,9 @@ def resize(images: TensorLike, size: Any, method: str = "bilinear", antialias: b
     require(len(wanted) == 2, f"`size` must be a height and a width, but is {size}.")
     for old, new in zip(extent(x), wanted):
         require((old > 0) & (new > 0), "Cannot resize an axis of {} pixels to {}.", old, new)
-    x = x if method == "nearest" else ops.as_float(x)
     for axis, length in enumerate(wanted, x.ndim - 3):
         x = _resize_axis(x, axis, length, method, antialias)
-    return x
+    return x if method == "nearest" else ops.as_float(x)
 
 
 def scale_and_translate(

@@ -201,6 +201,8 @@ def _parse_key(key: Any, x: Tensor) -> list[Any]:
 def index(x: TensorLike, key: Any) -> Tensor:
     """`x[key]`, by NumPy's rules."""
     x = convert(x)
+    if type(key) is int and x.ndim and 0 <= key < (x.shape[0] or 0) and x.shape.is_fully_defined():
+        return reshape(strided_slice(x, [(key, key + 1, 1)]), x.shape[1:])
     sizes, entries = dims(x), _parse_key(key, x)
     fancy = any(isinstance(entry, Tensor) and entry.ndim for entry in entries)
     slices: list[slice] = []
@@ -228,7 +230,7 @@ def index(x: TensorLike, key: Any) -> Tensor:
         return _pick_together(x, {axis: positions for axis, positions in picked.items() if positions is not None})
     for axis, positions in reversed(picked.items()):
         x = squeeze(x, axis) if positions is None else gather(x, positions, axis, checked=False)
-    return x
+    return convert(x)
 
 
 def _pick_together(x: Tensor, picked: dict[int, Tensor]) -> Tensor:

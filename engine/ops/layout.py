@@ -87,7 +87,7 @@ class Reshape(Primitive):
 
 
 def _has_shape(x: Tensor, shape: Sequence[Size]) -> bool:
-    return all(isinstance(size, int) for size in shape) and x.shape == shape
+    return x.shape.rank == len(shape) and all(isinstance(size, int) for size in shape) and x.shape == shape
 
 
 def reshape(x: TensorLike, shape: Any) -> Tensor:
@@ -217,7 +217,7 @@ class Slice(Primitive):
         pairs = zip(x.shape, self.bounds)
         return Spec([None if None in (size, *b) else resolve_slice(size, b)[1] for size, b in pairs], x.dtype)
 
-    def forward(self, x: Array) -> Array:
+    def forward(self, x: Array) -> Any:
         return x[_python_slices(self.bounds)]
 
     def gradient(self, upstream: Tensor, y: Tensor, x: Tensor) -> tuple[Tensor]:
@@ -300,7 +300,7 @@ def pad(x: TensorLike, widths: Sequence[Sequence[Size]], fill: Any = 0) -> Tenso
     if len(pairs) != x.ndim or min(known, default=0) < 0:
         raise InvalidArgumentError(f"Padding shape {x.shape} takes {x.ndim} pairs of widths of 0 or more, not {pairs}.")
     if known == [0] * (2 * x.ndim):
-        return x
+        return convert(x)
     sizes = dims(x)
     slices = [(before, before + size, 1) for size, (before, _) in zip(sizes, pairs)]
     return embed(x, slices, [size + (before + after) for size, (before, after) in zip(sizes, pairs)], fill)

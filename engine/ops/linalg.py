@@ -222,7 +222,7 @@ def _eliminated(x: Array) -> tuple[Array, Array, Array]:
     for place in np.ndindex(x.shape[:-2]):
         a = x[place]
         for k in range(swaps.shape[-1]):
-            row = swaps[place][k] = k + np.argmax(abs(a[k:, k]))
+            row = swaps[place][k] = k + int(np.argmax(abs(a[k:, k])))
             a[[k, row]], order[place][[k, row]] = a[[row, k]], order[place][[row, k]]
             a[k + 1 :, k] /= a[k, k] or 1
             a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
@@ -259,7 +259,7 @@ def rank(x: TensorLike, tolerance: TensorLike = None) -> Tensor:
 def ridge(a: TensorLike, b: TensorLike, penalty: TensorLike) -> Tensor:
     """The `x` that minimizes `|a @ x - b| ** 2 + penalty * |x| ** 2`."""
     u, s, vh = svd(a, full=False)
-    return t(vh) @ ((s / (s * s + penalty))[..., None] * (t(u) @ b))
+    return ops.matmul(t(vh), (s / (s * s + penalty))[..., None] * (t(u) @ b))
 
 
 def norm(x: TensorLike, order: Any, axis: Any, keepdims: bool) -> Tensor:

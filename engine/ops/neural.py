@@ -35,7 +35,7 @@ def local_response_normalized(x: TensorLike, radius: int, bias: float, alpha: fl
     """Each channel over a power of the sum of squares of the channels within `radius` of it."""
     x = ops.as_float(x)
     near = ops.cast(abs(diagonal_offsets(*ops.dims(x)[-1:] * 2)) <= radius, x.dtype)
-    return x * (bias + alpha * ((x * x) @ near)) ** -beta
+    return ops.multiply(x, (bias + alpha * ((x * x) @ near)) ** -beta)
 
 
 def attention(
@@ -88,8 +88,8 @@ def sigmoid_cross_entropy(targets: TensorLike, logits: TensorLike, positive_weig
     rounded = ops.log1p(ops.exp(ops.where(positive, -logits, logits)))
     losses = logits * (ops.cast(positive, logits.dtype) - targets) + rounded
     if positive_weight is None:
-        return losses
-    return losses + targets * ops.subtract(positive_weight, 1) * (rounded - ops.where(positive, 0, logits))
+        return ops.convert(losses)
+    return ops.add(losses, targets * ops.subtract(positive_weight, 1) * (rounded - ops.where(positive, 0, logits)))
 
 
 def cross_entropy(targets: TensorLike, log_probabilities: Tensor, axis: int) -> Tensor:
@@ -111,7 +111,7 @@ def log_poisson_loss(targets: TensorLike, log_rates: TensorLike, with_constant: 
     targets, log_rates = map(ops.as_float, ops.promote(targets, log_rates))
     require_same_shape(targets, log_rates, "The targets and the input")
     losses, n = ops.exp(log_rates) - log_rates * targets, ops.maximum(targets, 1)
-    return (
+    return ops.convert(
         losses + ops.where(targets > 1, n * ops.log(n) - n + ops.log(2 * math.pi * n) / 2, 0)
         if with_constant
         else losses

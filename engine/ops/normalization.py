@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ from toolkit.engine.dispatch import apply_all
 from toolkit.engine.op import Op
 from toolkit.engine.ops.conversion import as_float, from_array
 from toolkit.engine.ops.dimensions import dims
-from toolkit.engine.ops.elementwise import exp, is_finite, log, rsqrt, stop_gradient, where
+from toolkit.engine.ops.elementwise import add, exp, is_finite, log, rsqrt, stop_gradient, subtract, where
 from toolkit.engine.ops.layout import broadcast_to, squeeze
 from toolkit.engine.ops.reduction import Axes, Reduce, count, reduce_max, reduce_mean, reduce_sum
 from toolkit.engine.shapes import Spec, normalize_axes
@@ -54,7 +55,7 @@ class Softmax(Composed):
         return [powers * (1 / reduce_sum(powers, self.axes, True))]
 
     def gradient(self, upstream: Sequence[TensorLike], outputs: Sequence[Tensor]) -> Tensor:
-        return outputs[0] * (upstream[0] - reduce_sum(outputs[0] * upstream[0], self.axes, True))
+        return outputs[0] * subtract(upstream[0], reduce_sum(outputs[0] * upstream[0], self.axes, True))
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class LogSoftmax(Composed):
         return [shifted - log(reduce_sum(exp(shifted), self.axes, True))]
 
     def gradient(self, upstream: Sequence[TensorLike], outputs: Sequence[Tensor]) -> Tensor:
-        return -(exp(outputs[0]) * reduce_sum(upstream[0], self.axes, True) - upstream[0])
+        return subtract(upstream[0], exp(outputs[0]) * reduce_sum(upstream[0], self.axes, True))
 
 
 def softmax(x: TensorLike, axis: Axes = -1) -> Tensor:
@@ -101,7 +102,7 @@ class Standardize(Composed):
 
     def gradient(self, upstream: Sequence[TensorLike], outputs: Sequence[Tensor]) -> Tensor:
         (by_y, by_mean, by_variance), (y, _, variance) = upstream, outputs
-        scale, terms = rsqrt(variance + self.epsilon), []
+        scale, terms = rsqrt(variance + self.epsilon), list[Tensor]()
         if by_y is not None:
             along_y = reduce_mean(by_y * y, self.axes, True)
             terms.append((by_y - reduce_mean(by_y, self.axes, True) - y * along_y) * scale)
@@ -109,7 +110,7 @@ class Standardize(Composed):
             terms.append(broadcast_to(by_mean / count(y, self.axes, y.dtype), dims(y)))
         if by_variance is not None:
             terms.append(y * (2 * by_variance / (scale * count(y, self.axes, y.dtype))))
-        return sum(terms[1:], terms[0])
+        return functools.reduce(add, terms)
 
 
 def standardize(x: TensorLike, axis: Axes, epsilon: float) -> Sequence[Tensor]:

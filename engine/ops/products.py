@@ -29,6 +29,7 @@ class MatMul(Primitive):
     """The product of the last two axes; the others broadcast. Compiled, it sums in order with fused multiply-adds."""
 
     costly = True
+    self_checking = True
 
     def infer(self, a: Spec, b: Spec) -> Spec:
         _check_inner_sizes(a, b)
@@ -62,7 +63,10 @@ def _check_inner_sizes(a: Spec, b: Spec) -> None:
 
 def matmul(a: TensorLike, b: TensorLike) -> Tensor:
     """`a @ b`, by NumPy's rules."""
-    a, b = promote(a, b)
+    if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a.dtype is b.dtype):
+        a, b = promote(a, b)
+    if a.ndim == b.ndim == 2:
+        return apply(MatMul(), a, b)
     _check_inner_sizes(a.spec, b.spec)
     if b.ndim == 1:
         return squeeze(matmul(a, expand_dims(b, 1)), -1)
@@ -127,7 +131,7 @@ def _sum_out(x: Tensor, labels: str, wanted: str) -> tuple[Tensor, str]:
 
 def _contract(a: Tensor, of_a: str, b: Tensor, of_b: str, wanted: str) -> tuple[Tensor, str]:
     def broadcasts(label: str) -> bool:
-        return (a.shape[of_a.index(label)] == 1) != (b.shape[of_b.index(label)] == 1)
+        return bool(a.shape[of_a.index(label)] == 1) != bool(b.shape[of_b.index(label)] == 1)
 
     shared = "".join(label for label in of_a if label in of_b and not broadcasts(label))
     (a, of_a), (b, of_b) = _sum_out(a, of_a, wanted + shared), _sum_out(b, of_b, wanted + shared)

@@ -130,7 +130,7 @@ PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 def fold_inside(positions: Tensor, size: Size, mode: str) -> Tensor:
     """Where positions beyond an axis's ends take their values from, under one of NumPy's padding modes."""
     if mode == "wrap":
-        return positions % size
+        return ops.mod(positions, size)
     if mode in ("constant", "edge"):
         return ops.clip(positions, 0, size - 1)
     period = 2 * size if mode == "symmetric" else larger(2 * size - 2, 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.engine import dtypes, ops
+from toolkit.engine.context import state
 from toolkit.engine.dispatch import apply
 from toolkit.engine.dtypes import DType
 from toolkit.engine.errors import InvalidArgumentError
@@ -17,7 +19,7 @@ from toolkit.engine.op import Primitive
 from toolkit.engine.ops.conversion import as_float, convert
 from toolkit.engine.ops.dimensions import Size, apply_sized, dims, size_tensor
 from toolkit.engine.ops.elementwise import cast, is_nan, stop_gradient, where
-from toolkit.engine.ops.layout import broadcast_to, iota, reshape, squeeze
+from toolkit.engine.ops.layout import broadcast_to, iota, reshape
 from toolkit.engine.shapes import Spec, normalize_axes, normalize_axis
 from toolkit.engine.tensor import Array, Tensor, TensorLike
 
@@ -66,12 +68,37 @@ class Reduce(Primitive):
         return (winners * (upstream / reduce_sum(winners, self.axes, True)),)
 
 
+@dataclass(frozen=True)
+class _EagerSum(Primitive):
+    """A sum of floats that drops its axes, as one op instead of two. No graph ever holds it."""
+
+    self_checking = True
+    axes: tuple[int, ...]
+
+    def infer(self, x: Spec) -> Spec:
+        return Spec([size for axis, size in enumerate(x.shape) if axis not in self.axes], x.dtype)
+
+    def forward(self, x: Array) -> Any:
+        return np.asarray(np.add.reduce(x, self.axes, np.float64), x.dtype)
+
+    def gradient(self, upstream: Tensor, y: Tensor, x: Tensor) -> tuple[Tensor]:
+        return (broadcast_to(ops.expand_dims(upstream, self.axes), x.shape),)
+
+
+@functools.cache
+def _eager_sum(axis: int | None, rank: int) -> _EagerSum:
+    return _EagerSum(normalize_axes(axis, rank))
+
+
 def _reduce(combine: str, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    is_plain_sum = combine == "add" and not keepdims and x.dtype.is_floating
+    if is_plain_sum and (axis is None or type(axis) is int) and state.recorder is None:
+        return apply(_eager_sum(axis, x.ndim), x)
     if axis is None and x.shape.rank is None:
         x = reshape(x, (-1,))
     axes = normalize_axes(axis, x.ndim)
     result = apply(Reduce(combine, axes), x) if axes else x
-    return result if keepdims else squeeze(result, axes)
+    return result if keepdims else reshape(result, [size for i, size in enumerate(dims(result)) if i not in axes])
 
 
 def _countable(x: TensorLike) -> Tensor:

@@ -26,10 +26,9 @@ def fold_in(seed: Seed, number: TensorLike) -> Tensor:
 
 
 def _floating(dtype: Any) -> dtypes.DType:
-    dtype = dtypes.as_dtype(dtype)
-    if not dtype.is_floating:
+    if not dtypes.as_dtype(dtype).is_floating:
         raise ValueError(f"This distribution needs a floating-point `dtype`, but got {dtype}.")
-    return dtype
+    return dtypes.as_dtype(dtype)
 
 
 def unit(shape: Any, dtype: Any, seed: Seed) -> Tensor:
@@ -42,7 +41,7 @@ def unit(shape: Any, dtype: Any, seed: Seed) -> Tensor:
 
 def uniform(shape: Any, low: TensorLike, high: TensorLike, dtype: Any, seed: Seed) -> Tensor:
     draws, low = unit(shape, dtype, seed), ops.cast(low, dtype)
-    return low + draws * (ops.cast(high, dtype) - low)
+    return ops.add(low, draws * (ops.cast(high, dtype) - low))
 
 
 def integers(shape: Any, low: TensorLike, high: TensorLike, dtype: Any, seed: Seed) -> Tensor:

@@ -213,7 +213,7 @@ def update_block(x: TensorLike, starts: Any, updates: TensorLike) -> Tensor:
     sizes = ops.dims(spread)
     _require_block(starts, sizes, x)
     if spread.shape.num_elements() == 0:
-        return x
+        return ops.convert(x)
     for axis, (start, size, whole) in enumerate(zip(starts, sizes, ops.dims(x))):
         if size is not whole:
             positions = ops.iota(whole) - start

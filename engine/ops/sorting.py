@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from toolkit.engine.shapes import Spec, normalize_axes, normalize_axis
 from toolkit.engine.tensor import Array, Tensor, TensorLike
 
 
-def _order(x: Array, axis: int, descending: bool) -> Array:
+def _order(x: Array, axis: int, descending: bool) -> Any:
     if not descending:
         return np.argsort(x, axis, kind="stable")
     return np.flip(x.shape[axis] - 1 - np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
@@ -55,7 +56,7 @@ def in_top_k(targets: TensorLike, scores: TensorLike, k: Size) -> Tensor:
     targets, scores = ops.convert(targets), ops.convert(scores)
     ops.check_indices(targets, ops.dims(scores)[-1], "Class")
     own = pick_along(scores, ops.cast(targets, dtypes.int32)[..., None], -1)
-    return (ops.reduce_sum(scores > own, -1) < k) & ops.is_finite(own[..., 0])
+    return ops.bitwise_and(ops.reduce_sum(scores > own, -1) < k, ops.is_finite(own[..., 0]))
 
 
 def searchsorted(edges: TensorLike, values: TensorLike, side: str = "left") -> Tensor:
@@ -98,7 +99,8 @@ def is_in(x: TensorLike, among: TensorLike) -> Tensor:
     return _IS_IN(*ops.promote(x, among))[0]
 
 
-_WEIGHTS = {  # Of the higher neighbour, given the fractional position.
+# The weight of the higher neighbour, given the fractional position.
+_WEIGHTS: dict[str, Callable[[Tensor], Tensor]] = {
     "linear": lambda at: at - ops.floor(at),
     "lower": ops.zeros_like,
     "higher": lambda at: ops.ceil(at) - ops.floor(at),

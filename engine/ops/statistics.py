@@ -72,8 +72,8 @@ def normalize(x: TensorLike, axis: Axes, least_norm: float, order: float = 2) ->
     """`x` over its norm, or over `least_norm` if that is larger."""
     x = ops.as_float(x)
     if order == 2:  # The floor comes before the root, whose slope at 0 is infinite.
-        return x * ops.rsqrt(ops.maximum(ops.reduce_sum(x * x, axis, True), least_norm**2))
-    return x / ops.maximum(vector_norm(x, order, axis, True), least_norm)
+        return ops.multiply(x, ops.rsqrt(ops.maximum(ops.reduce_sum(x * x, axis, True), least_norm**2)))
+    return ops.divide(x, ops.maximum(vector_norm(x, order, axis, True), least_norm))
 
 
 def distances(x: TensorLike, y: TensorLike) -> Tensor:

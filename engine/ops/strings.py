@@ -20,7 +20,7 @@ def as_text(x: TensorLike) -> Tensor:
     x = ops.convert(x, None if hasattr(x, "dtype") else dtypes.string)
     if x.dtype is not dtypes.string:
         raise TypeError(f"Expected a string tensor, but this one is {x.dtype}. Format it with `as_string` first.")
-    return x
+    return ops.convert(x)
 
 
 def decoded(text: bytes) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from toolkit.engine import Tensor, ops
 from toolkit.engine.ops.dimensions import Size
-from toolkit.engine.ops.sliding import reach
+from toolkit.engine.ops.neural import transposed_size
 from toolkit.engine.serialization import builtin
 from toolkit.layers.arguments import require_integer, require_integers
 from toolkit.layers.convolution.base import Convolution
@@ -52,10 +52,9 @@ class ConvTranspose(Convolution):
         return self.filters
 
     def _output_size(self, axis: int, size: Size) -> Size:
-        stride, span = self.strides[axis], reach(self.kernel_size[axis], self.dilation_rate[axis])
-        if self.output_padding is None:
-            return size * stride + (max(span - stride, 0) if self.padding == "valid" else 0)
-        return (size - 1) * stride + (span if self.padding == "valid" else span % 2) + self.output_padding[axis]
+        extra = None if self.output_padding is None else self.output_padding[axis]
+        geometry = self.kernel_size[axis], self.strides[axis], self.dilation_rate[axis]
+        return transposed_size(size, *geometry, self.padding, extra)
 
     def _convolve(self, x: Tensor) -> Tensor:
         sizes = [self._output_size(axis, size) for axis, size in enumerate(ops.dims(x)[1:-1])]

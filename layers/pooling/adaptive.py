@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from toolkit.engine import Tensor, ops
+from toolkit.engine.ops import neural
 from toolkit.engine.serialization import builtin
 from toolkit.layers.arguments import require_integers
 from toolkit.layers.channels import Spatial
@@ -14,32 +14,25 @@ from toolkit.layers.channels import Spatial
 class AdaptivePooling(Spatial):
     """Output `i` of `count` covers every element that overlaps the `i`-th of `count` equal parts of its axis."""
 
+    _averages: bool
+
     def __init__(self, output_size: Any, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(data_format, **kwargs)
         self.output_size = require_integers("output_size", output_size, self.rank)
 
-    def _pool(self, windows: Tensor, inside: Tensor, axis: int) -> Tensor:
-        raise NotImplementedError
-
     def call(self, inputs: Tensor) -> Tensor:
         x = ops.as_float(inputs)
         for axis, count in zip(self._spatial_axes, self.output_size):
-            size, parts = ops.dims(x)[axis], ops.iota(count)[:, None]
-            widest = size // count if isinstance(size, int) and size % count == 0 else size // count + 2
-            positions = parts * size // count + ops.iota(widest)
-            inside = ops.expand_dims(positions * count < (parts + 1) * size, range(2, x.ndim - axis + 1))
-            x = self._pool(ops.gather(x, ops.minimum(positions, size - 1), axis, checked=False), inside, axis + 1)
+            x = neural.adaptive_pool(x, axis, count, self._averages)
         return x
 
 
 class AdaptiveMaxPooling(AdaptivePooling):
-    def _pool(self, windows: Tensor, inside: Tensor, axis: int) -> Tensor:
-        return ops.reduce_max(ops.where(inside, windows, -math.inf), axis)
+    _averages = False
 
 
 class AdaptiveAveragePooling(AdaptivePooling):
-    def _pool(self, windows: Tensor, inside: Tensor, axis: int) -> Tensor:
-        return ops.reduce_sum(ops.where(inside, windows, 0), axis) / ops.reduce_sum(inside, 1)
+    _averages = True
 
 
 @builtin("keras.layers")

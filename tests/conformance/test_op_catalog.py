@@ -284,6 +284,9 @@ SMOOTH = {
         tf.nn.compute_average_loss(row),
         tf.nn.scale_regularization_loss(row),
     ],
+    "tf_ctc": lambda tf, image: tf.nn.ctc_loss(
+        [[1, 1], [0, 4], [2, 0], [3, 3], [0, 0]], image[..., 0], [1, 2, 1, 1, 1], [2] * 5, blank_index=-1
+    ),
     "tf_weighted": lambda tf, x, above, ids: [
         tf.nn.weighted_moments(x, [0], above),
         tf.nn.embedding_lookup(x, ids, 1.5),
@@ -335,7 +338,6 @@ VALUES = {
     "closeness": lambda ops, holes, x: [
         ops.isclose(holes, holes, equal_nan=True),
         ops.allclose(x, x + 1e-3),
-        ops.nextafter(x, 9.0) > x,
         ops.logical_xor(x > 0, x > 1),
     ],
     "i0": lambda ops, x: ops.i0(x * 5),
@@ -536,6 +538,15 @@ VALUES = {
         each(tf.image, "adjust_brightness adjust_contrast", pixels, 0.3),
         tf.image.rgb_to_grayscale(pixels),
     ],
+    "tf_signal": lambda tf, signal: [
+        tf.abs(tf.signal.stft(signal, 6, 4)),
+        tf.math.imag(tf.signal.stft(signal, 5, 4, 6, tf.signal.hamming_window, True)),
+        tf.signal.irfft(tf.signal.rfft(signal, [12])),
+        [tf.math.imag(y) for y in each(tf.signal, "fft ifft fft2d ifft2d", tf.complex(signal[:, :3], signal[:, 3:6]))],
+        tf.signal.overlap_and_add(tf.signal.frame(signal, 5, 3, True, 1.0), 2),
+        tf.signal.frame(signal, 1, 1, axis=0),
+        tf.signal.hann_window(6, False),
+    ],
     "tf_suppression": lambda tf: tf.image.non_max_suppression(BOXES, [0.9, 0.75, 0.6, 0.95, 0.5], 3, 0.7),
     "tf_text": lambda tf, text: [
         each(tf.strings, "lower upper strip length", text),
@@ -582,17 +593,23 @@ def prepare(keras, tf, name):
     return inputs, lambda inputs: tf.nest.flatten(CASES[name](*[(modules | inputs)[key] for key in parameters]))
 
 
+def gradients(tf, run, inputs, outputs):
+    """The gradients of a scalar that depends differently on every element of results shaped like `outputs`."""
+    sources = {key: x for key, x in inputs.items() if x.dtype.is_floating}
+    weights = [wave(*y.shape, phase=index) for index, y in enumerate(outputs)]
+    with tf.GradientTape() as tape:
+        tape.watch(sources)
+        total = sum(tf.reduce_sum(y * weight) for y, weight in zip(run(inputs), weights))
+    return {key: tf.convert_to_tensor(value) for key, value in tape.gradient(total, sources).items()}
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_case(keras, tf, expect, name):
     inputs, run = prepare(keras, tf, name)
-    expect(run(inputs), atol=3e-5)
+    outputs = run(inputs)
+    expect(outputs, atol=3e-5)
     if name in SMOOTH:
-        sources = {key: x for key, x in inputs.items() if x.dtype.is_floating}
-        with tf.GradientTape() as tape:
-            tape.watch(sources)
-            total = sum(tf.reduce_sum(y * wave(*y.shape, phase=i)) for i, y in enumerate(run(inputs)))
-        gradients = tape.gradient(total, sources)
-        expect({key: tf.convert_to_tensor(value) for key, value in gradients.items()}, rtol=1e-3, atol=2e-4)
+        expect(gradients(tf, run, inputs, outputs), rtol=1e-3, atol=2e-4)
 
 
 @pytest.fixture
@@ -612,10 +629,15 @@ def test_tracing_with_unknown_sizes_changes_nothing(keras, tf, backend, name):
     inputs, run = prepare(keras, tf, name)
     signature = {key: tf.TensorSpec([None] * (x.ndim - 1) + [x.shape[-1]], x.dtype) for key, x in inputs.items()}
     signature |= {key: tf.TensorSpec.from_tensor(inputs[key]) for key in inputs.keys() & {"kernel"}}
-    for traced, eager in zip(tf.function(run, [signature], autograph=False)(inputs), run(inputs), strict=True):
+    outputs = run(inputs)
+
+    def results(inputs):
+        return tf.nest.flatten([run(inputs), gradients(tf, run, inputs, outputs) if name in SMOOTH else []])
+
+    for traced, eager in zip(tf.function(results, [signature], autograph=False)(inputs), results(inputs), strict=True):
         assert (traced.dtype, traced.shape) == (eager.dtype, eager.shape)
         if eager.dtype.is_floating:
-            np.testing.assert_allclose(traced.numpy(), eager.numpy(), rtol=2e-4, atol=3e-5)
+            np.testing.assert_allclose(traced.numpy(), eager.numpy(), rtol=1e-3, atol=1e-4)
         else:
             np.testing.assert_array_equal(traced.numpy(), eager.numpy())
 

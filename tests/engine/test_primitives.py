@@ -16,6 +16,7 @@ from toolkit.engine.ops import cumulative, linalg, selection, sorting
 from toolkit.engine.ops.convolution import Convolving
 from toolkit.engine.ops.elementwise import ELEMENTWISE, Elementwise
 from toolkit.engine.ops.normalization import Composed
+from toolkit.engine.ops.reduction import _EagerSum
 from toolkit.engine.ops.sliding import OverlapAdd, Windows
 
 RNG = np.random.default_rng(0)
@@ -92,6 +93,7 @@ def symmetric(x):
 
 
 ANY_REAL = "negative absolute sign floor ceil rint exp expm1 sin cos tanh"
+ARITHMETIC = "add subtract multiply divide floor_divide mod maximum minimum arctan2 power"
 COMPARISONS = "equal not_equal less less_equal greater greater_equal"
 BITS = "bitwise_and bitwise_or bitwise_xor left_shift right_shift"
 CASES = {
@@ -99,7 +101,7 @@ CASES = {
     **{name: Case(getattr(ops, name), getattr(np, name), [positive(3, 5)]) for name in ("sqrt", "log", "log1p")},
     **{
         f"{name}{shape}": Case(getattr(ops, name), getattr(np, name), [positive(3, 1, 4), positive(*shape)])
-        for name in ["add", "subtract", "multiply", "divide", "floor_divide", "mod", "maximum", "minimum", "arctan2", "power"]
+        for name in ARITHMETIC.split()
         for shape in [(), (2, 4), (1, 2, 1)]
     },
     **{
@@ -150,6 +152,7 @@ CASES = {
         lambda x, y: ops.concatenate([x, y, x]), lambda x, y: np.concatenate([x, y, x]), [real(3, 2), real(1, 2)]
     ),
     "sum": Case(lambda x: ops.reduce_sum(x, (0, 2)), lambda x: x.sum((0, 2)), [real(3, 2, 4)]),
+    "sum_of_one_axis": Case(lambda x: ops.reduce_sum(x, 1), lambda x: x.sum(1), [real(3, 2, 4)]),  # _EagerSum
     "product": Case(lambda x: ops.reduce_prod(x, 0), lambda x: x.prod(0), [real(3, 4)]),
     "product_with_zeros": Case(
         lambda x: ops.reduce_prod(x, 1), lambda x: x.prod(1), [np.array([[2.0, 0, 3], [0, 5, 0], [0, 0, 0]])]
@@ -339,5 +342,5 @@ def test_every_primitive_has_a_case():
     kinds = {kind for kind in descendants(Op) if kind.__module__.startswith("toolkit.engine.ops.")}
     applied = [node.op for case in CASES.values() for node in trace(case.function, *specs(case)).graph.nodes]
     applied += [op.op for op in applied if hasattr(op, "op")]
-    assert kinds - {Composed, Convolving} - set(map(type, applied)) == set()
+    assert kinds - {Composed, Convolving, _EagerSum} - set(map(type, applied)) == set()
     assert ELEMENTWISE.keys() - {op.name for op in applied if isinstance(op, Elementwise)} == set()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from toolkit import function, random, tf
+from toolkit import function, random, tf, utils
 
 N, SEED = 4000, [3, 4]
 LOGITS = np.log([[0.2, 0.5, 0.3]])
@@ -60,12 +60,13 @@ def test_an_integer_seed_repeats_and_a_generator_moves_on():
     assert [len(set(column)) for column in np.array([draw() for _ in range(3)]).T] == [1, 3, 3]
 
 
-def test_an_op_seed_names_a_stream_that_set_seed_restarts():
+@pytest.mark.parametrize("set_seed", [tf.random.set_seed, utils.set_random_seed])
+def test_an_op_seed_names_a_stream_that_set_seed_restarts(set_seed):
     def draw():
         return tf.random.uniform([], seed=7)
 
     eager, traced = [float(draw()) for _ in range(3)], function(draw)
-    tf.random.set_seed(0)
+    set_seed(0)
     assert [float(traced()) for _ in range(3)] == eager and len(set(eager)) == 3
 
 

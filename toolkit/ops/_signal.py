@@ -64,8 +64,9 @@ def _window(window: Any, length: int, dtype: Any) -> Tensor:
         return values
     if window not in ("hann", "hamming"):
         raise ValueError(f'`window` must be "hann", "hamming", a vector or None, but is {window!r}.')
-    periodic = creation.centred_ramp(length + 1 - length % 2, dtype)[:length]
-    return creation.cosine_window(periodic, creation.HANN if window == "hann" else creation.HAMMING)
+    return creation.cosine_window(
+        creation.periodic_ramp(length, dtype), creation.HANN if window == "hann" else creation.HAMMING
+    )
 
 
 @operation

@@ -368,6 +368,12 @@ def _frames(lengths: TensorLike, scores: Tensor) -> Tensor:
     return creation.sequence_mask(lengths, ops.dims(scores)[1])
 
 
+def _blank(mask_index: int, scores: Tensor) -> int:
+    blank = mask_index + sizes.constant(ops.dims(scores)[-1], "the number of classes") if mask_index < 0 else mask_index
+    ops.check_indices(ops.convert(blank), ops.dims(scores)[-1], "`mask_index`")
+    return int(blank)
+
+
 @operation
 def ctc_loss(
     target: TensorLike, output: TensorLike, target_length: TensorLike, output_length: TensorLike, mask_index: int = 0
@@ -376,7 +382,7 @@ def ctc_loss(
     labels, logits = ops.cast(target, dtypes.int32), ops.as_float(output)
     used, classes = _frames(target_length, labels), ops.dims(logits)[-1]
     ops.check_indices(ops.where(used, labels, 0), classes, "Label")
-    return ctc.loss(labels, ops.reduce_sum(used, 1), logits, _frames(output_length, logits), mask_index % classes)
+    return ctc.loss(labels, ops.reduce_sum(used, 1), logits, _frames(output_length, logits), _blank(mask_index, logits))
 
 
 @operation
@@ -391,7 +397,7 @@ def ctc_decode(
 ) -> tuple[Tensor, Tensor]:
     """The likeliest labels as (paths, batch, time), padded with -1, and a score for each path."""
     scores = ops.as_float(inputs)
-    present, blank = _frames(sequence_lengths, scores), mask_index % scores.shape[-1] if mask_index < 0 else mask_index
+    present, blank = _frames(sequence_lengths, scores), _blank(mask_index, scores)
     if strategy == "beam_search":
         return ctc.beam_decode(scores, present, blank, beam_width, top_paths)
     if strategy != "greedy":

@@ -57,12 +57,16 @@ if TYPE_CHECKING:
         nest,
         nn,
         random,
+        signal,
         sparse,
         strings,
+        test,
         train,
+        version,
     )
     from toolkit.tf._arrays import *
     from toolkit.tf._creation import *
+    from toolkit.tf._logging import get_logger
     from toolkit.tf.control_flow import (
         Assert,
         case,
@@ -150,7 +154,7 @@ sys.meta_path.insert(0, AliasImporter({f"{__name__}.{alias}": home for alias, ho
 # Everything loads on first use.
 _SUBMODULES = {
     *("autograph", "bitwise", "compat", "config", "debugging", "dtypes", "errors", "image", "io", "linalg", "math"),
-    *("nest", "nn", "random", "sparse", "strings", "train", *_ALIASES),
+    *("nest", "nn", "random", "signal", "sparse", "strings", "test", "train", "version", *_ALIASES),
 }
 _NAMES = {
     "engine": (
@@ -192,6 +196,7 @@ _NAMES = {
         "reduce_prod", "reduce_sum", "round", "scalar_mul", "sigmoid", "sign", "sin", "sinh", "sqrt", "square",
         "subtract", "tan", "tanh", "truediv", "truncatediv", "truncatemod",
     ),
+    "tf._logging": ("get_logger",),
     "tf.sparse": ("SparseTensor",),
     "tf.strings": ("as_string",),
 }  # fmt: skip

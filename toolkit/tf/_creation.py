@@ -10,6 +10,7 @@ import numpy as np
 
 from toolkit.engine import IndexedSlices, Operand, Symbol, Tensor, TensorShape, dtypes, ops
 from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.nest import Composite
 from toolkit.engine.ops import creation, sizes
 from toolkit.engine.shapes import broadcast_shapes
 from toolkit.engine.tensor import TensorLike
@@ -74,7 +75,8 @@ def range(
     start: TensorLike, limit: TensorLike = None, delta: TensorLike = 1, dtype: Any = None, name: Name = None
 ) -> Tensor:
     """From `start` up to, but without, `limit`. A single argument is the limit."""
-    return creation.arange(*((0, start) if limit is None else (start, limit)), delta, dtype)
+    start, limit = (0, start) if limit is None else (start, limit)
+    return creation.arange(start, limit, delta, dtype)
 
 
 def linspace(start: TensorLike, stop: TensorLike, num: Any, name: Name = None, axis: int = 0) -> Tensor:
@@ -156,7 +158,7 @@ def ensure_shape(x: TensorLike, shape: Any, name: Name = None) -> Tensor:
     if not wanted.is_compatible_with(x.shape):
         raise InvalidArgumentError(f"Expected a tensor of shape {wanted}, but its shape is {x.shape}.")
     if wanted.rank is None:
-        return x
+        return ops.convert(x)
     actual = sizes.shape_vector(x)
     message = f"Expected a tensor of shape {wanted}, but its shape is {{}}."
     sizes.require(ops.dims(actual)[0] == wanted.rank, message, actual)
@@ -179,8 +181,8 @@ def broadcast_dynamic_shape(shape_x: TensorLike, shape_y: TensorLike) -> Tensor:
 
 
 def is_tensor(x: Any) -> bool:
-    """Whether this is a tensor, a variable or a sparse gradient."""
-    return isinstance(x, (Operand, IndexedSlices))
+    """Whether this is a tensor, a variable, or a value made of tensors such as a sparse one."""
+    return isinstance(x, (Operand, Composite))
 
 
 def is_symbolic_tensor(tensor: Any) -> bool:

@@ -23,11 +23,11 @@ from toolkit.engine.ops import color, filters, rearranging, sampling, selection
 from toolkit.engine.ops import image as imaging
 from toolkit.engine.ops.cumulative import differences
 from toolkit.engine.ops.image import as_images, extent
+from toolkit.engine.ops.seeded_streams import stream
 from toolkit.engine.ops.sizes import larger, require, smaller
 from toolkit.engine.random import Seed
 from toolkit.engine.tensor import TensorLike
 from toolkit.tf._spelling import Name
-from toolkit.tf._streams import stream
 
 __all__ = [
     "ResizeMethod", "adjust_brightness", "adjust_contrast", "adjust_gamma", "adjust_hue", "adjust_saturation",
@@ -66,7 +66,9 @@ def resize(
             smaller(tall, (2 * height * wide + width) // (2 * width)),
             smaller(wide, (2 * width * tall + height) // (2 * height)),
         )
-    return imaging.resize(x if method == "nearest" else ops.cast(x, dtypes.float32), size, method, antialias)
+    return imaging.resize(
+        ops.cast(x, dtypes.float32) if x.dtype.is_floating and method != "nearest" else x, size, method, antialias
+    )
 
 
 def resize_with_pad(

@@ -8,13 +8,13 @@ from typing import Any
 import toolkit
 from toolkit.engine import Tensor, ops
 from toolkit.engine.ops import neural, rearranging, sampling, sizes, statistics
+from toolkit.engine.ops.seeded_streams import stream
 from toolkit.engine.ops.sizes import constant
 from toolkit.engine.random import Seed
 from toolkit.engine.shapes import normalize_axis
 from toolkit.engine.tensor import TensorLike
 from toolkit.layers import activations
 from toolkit.tf._spelling import Name, choice
-from toolkit.tf._streams import stream
 from toolkit.tf.math import (
     in_top_k,
     l2_normalize,
@@ -31,7 +31,7 @@ from toolkit.tf.math import (
 __all__ = [
     "atrous_conv2d", "avg_pool", "avg_pool1d", "avg_pool2d", "avg_pool3d", "batch_normalization", "bias_add",
     "compute_average_loss", "conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose",
-    "conv_transpose", "convolution", "crelu", "depth_to_space", "depthwise_conv2d", "dropout", "elu",
+    "conv_transpose", "convolution", "crelu", "ctc_loss", "depth_to_space", "depthwise_conv2d", "dropout", "elu",
     "embedding_lookup", "gelu", "in_top_k", "l2_loss", "l2_normalize", "leaky_relu", "local_response_normalization",
     "log_poisson_loss", "log_softmax", "lrn", "max_pool", "max_pool1d", "max_pool2d", "max_pool3d", "moments", "pool",
     "relu", "relu6", "scale_regularization_loss", "selu", "separable_conv2d", "sigmoid",
@@ -78,7 +78,7 @@ def gelu(features: TensorLike, approximate: bool = False, name: Name = None) -> 
 
 def silu(features: TensorLike, beta: TensorLike = 1.0) -> Tensor:
     """`features * sigmoid(beta * features)`."""
-    return ops.sigmoid(ops.multiply(features, beta)) * features
+    return ops.multiply(ops.sigmoid(ops.multiply(features, beta)), features)
 
 
 swish = silu
@@ -399,6 +399,21 @@ def log_poisson_loss(
 ) -> Tensor:
     """Minus the log-likelihood of counts under Poisson distributions, by default without its constant."""
     return neural.log_poisson_loss(targets, log_input, compute_full_loss)
+
+
+def ctc_loss(
+    labels: TensorLike,
+    logits: TensorLike,
+    label_length: TensorLike,
+    logit_length: TensorLike,
+    logits_time_major: bool = True,
+    *,
+    blank_index: int | None = None,
+    name: Name = None,
+) -> Tensor:
+    """The CTC loss for dense labels. The blank is class 0 by default."""
+    scores = ops.moveaxis(logits, 0, 1) if logits_time_major else logits
+    return toolkit.ops.ctc_loss(labels, scores, label_length, logit_length, blank_index or 0)
 
 
 def _replicas() -> int:

@@ -7,11 +7,11 @@ from typing import Any
 
 from toolkit.engine import Tensor, dtypes, ops, random
 from toolkit.engine.ops import arithmetic, sampling
+from toolkit.engine.ops.seeded_streams import restart, stream
 from toolkit.engine.random import Seed
 from toolkit.engine.tensor import TensorLike
 from toolkit.engine.tracking import Trackable
 from toolkit.tf._spelling import Name
-from toolkit.tf._streams import restart, stream
 
 __all__ = [
     "Generator", "categorical", "fold_in", "gamma", "normal", "poisson", "set_seed", "shuffle", "split",

@@ -6,6 +6,7 @@ import random
 import numpy as np
 
 from toolkit import engine
+from toolkit.engine.ops import seeded_streams
 
 
 def set_random_seed(seed: int) -> None:
@@ -17,3 +18,4 @@ def set_random_seed(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
     engine.random.set_seed(seed)
+    seeded_streams.restart(seed)

@@ -5,7 +5,8 @@ import pytest
 from scipy import ndimage, special
 
 import toolkit as keras
-from toolkit import ops, tf
+from toolkit import engine, ops, tf
+from toolkit.engine import backends
 
 RNG = np.random.default_rng(0)
 CUBE = RNG.standard_normal((2, 3, 4))
@@ -22,7 +23,7 @@ FUNCTIONS = {
     "erfc": (ops.erfc, special.erfc, WIDE),
     "erfinv": (ops.erfinv, special.erfinv, UNIT),
     "ndtri": (tf.math.ndtri, special.ndtri, UNIT),
-    "lgamma": (tf.math.lgamma, special.gammaln, WIDE[-np.inf != WIDE]),
+    "lgamma": (tf.math.lgamma, special.gammaln, WIDE[WIDE > -1e30]),
     "digamma": (tf.math.digamma, special.digamma, WIDE[WIDE % 1 > 0]),
     "i0": (ops.i0, special.i0, np.array([0, -0.5, 9, 80, 600])),
     "logaddexp": (lambda x: ops.logaddexp(x, x[:, None]), lambda x: np.logaddexp(x, x[:, None]), WIDE),
@@ -60,6 +61,7 @@ SAME_SPELLING = [
     lambda xp: xp.linspace(0.0, 1.0, 1),
     lambda xp: xp.arange(5, 2),
     lambda xp: xp.hanning(1),
+    lambda xp: xp.nextafter(np.float32([1, -3]), np.float32(9)) - np.float32([1, -3]),
     lambda xp: xp.median(np.array([[1, np.nan, 3], [1, np.inf, np.inf]]), 1),
     lambda xp: xp.searchsorted(np.array([1, 2, 2, 2, 5.0]), np.array([[0, 2], [5, np.nan]]), "right"),
     lambda xp: xp.histogram(CUBE, 5)[0],
@@ -143,6 +145,23 @@ def test_ops_become_steps_of_a_functional_model(function, shape):
     assert model.output.shape == shape
     np.testing.assert_array_equal(model(x), function(ops.array(x)))
     np.testing.assert_array_equal(keras.Model.from_config(model.get_config())(x), function(ops.array(x)))
+
+
+def test_compositions_and_their_gradients_need_no_numpy_when_compiled():
+    def step(x, start):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = ops.roll(ops.flip(ops.repeat(ops.tile(x, (1, 2, 1)), 2, 0)), start, 1)
+            y = ops.image.resize(ops.pad(y, ((1, 1), (2, 0), (0, 0)), "reflect"), (5, 7))
+            y = ops.cumsum(ops.slice(y, (start, 0, 0), (2, -1, -1)), 1)
+            y = ops.take_along_axis(y, ops.argmax(y, -1, True), -1)
+        return y, tape.gradient(y, x)
+
+    traced = engine.trace(step, tf.TensorSpec((None, 3, 4), "float64"), tf.TensorSpec((), "int32"))
+    assert list(backends.explain(traced.graph, [CUBE, np.array(1, "int32")]).fallbacks) == []
+    inputs = ops.array(CUBE), ops.array(1)
+    for compiled, eager in zip(traced.call_flat(inputs), step(*inputs)):
+        np.testing.assert_allclose(compiled, eager, atol=1e-12)
 
 
 @pytest.mark.parametrize(

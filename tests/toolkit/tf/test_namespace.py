@@ -1,7 +1,9 @@
 """The `tf` namespace, and the places where its arguments differ from the engine's."""
 
+import operator
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -29,6 +31,20 @@ def test_imports_through_tf_give_the_toolkits_own_modules():
 def test_importing_tf_loads_no_ops():
     program = "import sys; from toolkit import tf; assert 'toolkit.engine' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_usual_first_lines_of_a_script_run():
+    tf.get_logger().setLevel("ERROR")
+    assert tf.version.VERSION == tf.__version__ == toolkit.__version__
+    assert tf.test.is_gpu_available() == bool(tf.test.gpu_device_name()) == bool(tf.config.list_physical_devices("GPU"))
+
+
+@pytest.mark.parametrize("name", ["tf.nn.relu", "tf.nn.softmax", "tf.tanh", "toolkit.ops.gelu", "toolkit.ops.abs"])
+def test_a_model_with_a_function_as_its_activation_can_be_saved(name, tmp_path):
+    activation, x = operator.attrgetter(name)(SimpleNamespace(tf=tf, toolkit=toolkit)), np.float32([[1, -2]])
+    model = toolkit.Sequential([toolkit.Input((2,)), toolkit.layers.Dense(3, activation)])
+    model.save(tmp_path / "model.keras")
+    np.testing.assert_array_equal(toolkit.models.load_model(tmp_path / "model.keras")(x), model(x))
 
 
 def test_conversion_refuses_to_drop_fractions():

@@ -64,7 +64,8 @@ empty, empty_like = zeros, zeros_like
 @operation
 def arange(start: TensorLike, stop: TensorLike = None, step: TensorLike = None, dtype: Any = None) -> Tensor:
     """From `start` up to, but without, `stop`. A single argument is the stop."""
-    return creation.arange(*((0, start) if stop is None else (start, stop)), 1 if step is None else step, dtype)
+    start, stop = (0, start) if stop is None else (start, stop)
+    return creation.arange(start, stop, 1 if step is None else step, dtype)
 
 
 def _spaced(start: TensorLike, stop: TensorLike, num: Any, endpoint: bool, dtype: Any) -> tuple[Tensor, Tensor, Any]:
@@ -141,7 +142,7 @@ def vander(x: TensorLike, N: int | None = None, increasing: bool = False) -> Ten
     """A matrix whose columns are the powers of a vector."""
     x = ops.convert(x)
     exponents = ops.iota(ops.dims(x)[0] if N is None else N, x.dtype)
-    return x[:, None] ** (exponents if increasing else exponents[::-1])
+    return ops.power(x[:, None], exponents if increasing else exponents[::-1])
 
 
 def _ramp(length: TensorLike) -> Tensor:

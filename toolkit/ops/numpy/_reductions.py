@@ -27,7 +27,7 @@ def _widened(x: TensorLike) -> Tensor:
     """Small integers are summed in 32 bits."""
     x = ops.convert(x)
     if x.dtype.size >= 4 or x.dtype.is_floating:
-        return x
+        return ops.convert(x)
     return ops.cast(x, dtypes.uint32 if x.dtype.is_unsigned else dtypes.int32)
 
 

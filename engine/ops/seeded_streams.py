@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from toolkit.engine import init_scope, random
-from toolkit.engine.context import state
+from toolkit.engine import random
+from toolkit.engine.context import init_scope, state
 from toolkit.engine.random import Seed
 
 _streams: dict[int, random.Generator] = {}

@@ -1,0 +1,107 @@
+"""Fourier transforms and framing. Complex tensors carry no gradients; the transforms of `keras.ops` have them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from toolkit.engine import Tensor, dtypes, ops
+from toolkit.engine.ops import creation, fourier, rearranging
+from toolkit.engine.ops.sizes import constant
+from toolkit.engine.shapes import normalize_axis
+from toolkit.engine.tensor import TensorLike
+from toolkit.tf._spelling import Name
+
+__all__ = [
+    "fft", "fft2d", "frame", "hamming_window", "hann_window", "ifft", "ifft2d", "irfft", "overlap_and_add", "rfft",
+    "stft",
+]  # fmt: skip
+
+
+def _transformed(transform: Callable[..., fourier.Pair], z: TensorLike, rank: int) -> Tensor:
+    return fourier.make_complex(*transform(fourier.real(z), fourier.imaginary(z), rank))
+
+
+def fft(input: TensorLike, name: Name = None) -> Tensor:
+    """The discrete Fourier transform of the last axis."""
+    return _transformed(fourier.fft, input, 1)
+
+
+def ifft(input: TensorLike, name: Name = None) -> Tensor:
+    """The inverse of `fft`."""
+    return _transformed(fourier.inverse_fft, input, 1)
+
+
+def fft2d(input: TensorLike, name: Name = None) -> Tensor:
+    """The discrete Fourier transform of the last two axes."""
+    return _transformed(fourier.fft, input, 2)
+
+
+def ifft2d(input: TensorLike, name: Name = None) -> Tensor:
+    """The inverse of `fft2d`."""
+    return _transformed(fourier.inverse_fft, input, 2)
+
+
+def _length(fft_length: Any) -> Any:
+    return None if fft_length is None else ops.as_sizes(fft_length)[0]
+
+
+def rfft(input_tensor: TensorLike, fft_length: Any = None, name: Name = None) -> Tensor:
+    """The transform of a real signal, at the frequencies that are not negative."""
+    return fourier.make_complex(*fourier.real_fft(input_tensor, _length(fft_length)))
+
+
+def irfft(input_tensor: TensorLike, fft_length: Any = None, name: Name = None) -> Tensor:
+    """The inverse of `rfft`."""
+    return fourier.inverse_real_fft(fourier.real(input_tensor), fourier.imaginary(input_tensor), _length(fft_length))
+
+
+def _ramp(length: Any, periodic: bool, dtype: Any) -> Tensor:
+    return (creation.periodic_ramp if periodic else creation.centred_ramp)(ops.as_size(length), dtype)
+
+
+def hann_window(window_length: Any, periodic: bool = True, dtype: Any = dtypes.float32, name: Name = None) -> Tensor:
+    """A Hann window."""
+    return creation.cosine_window(_ramp(window_length, periodic, dtype), creation.HANN)
+
+
+def hamming_window(window_length: Any, periodic: bool = True, dtype: Any = dtypes.float32, name: Name = None) -> Tensor:
+    """A Hamming window."""
+    return creation.cosine_window(_ramp(window_length, periodic, dtype), creation.HAMMING)
+
+
+def frame(
+    signal: TensorLike,
+    frame_length: Any,
+    frame_step: Any,
+    pad_end: bool = False,
+    pad_value: Any = 0,
+    axis: int = -1,
+    name: Name = None,
+) -> Tensor:
+    """An axis as (frames, frame_length). With `pad_end`, frames may run past its end."""
+    x = ops.moveaxis(signal, axis, -1)
+    if pad_end:
+        x = rearranging.fitted(x, (ops.dims(x)[-1] - 1) // frame_step * frame_step + frame_length, -1, pad_value)
+    axis = normalize_axis(axis, x.ndim)
+    return rearranging.move_axes(fourier.frames(x, frame_length, frame_step), (-2, -1), (axis, axis + 1))
+
+
+def overlap_and_add(signal: TensorLike, frame_step: Any, name: Name = None) -> Tensor:
+    """Adds up frames, each at its place in the signal."""
+    return fourier.overlap_add(ops.convert(signal), frame_step)
+
+
+def stft(
+    signals: TensorLike,
+    frame_length: Any,
+    frame_step: Any,
+    fft_length: Any = None,
+    window_fn: Callable[..., Tensor] | None = hann_window,
+    pad_end: bool = False,
+    name: Name = None,
+) -> Tensor:
+    """The transform of each windowed frame, padded by default to a power of two."""
+    frames = frame(ops.as_float(signals), frame_length, frame_step, pad_end)
+    length = 1 << (constant(frame_length, "frame_length") - 1).bit_length() if fft_length is None else fft_length
+    return rfft(frames if window_fn is None else frames * window_fn(frame_length, dtype=frames.dtype), length)
