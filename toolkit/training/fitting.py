@@ -21,6 +21,9 @@ class TrainingLoop(Loop):
     diverged: float | None = None  # The loss that ended the run.
     resumed_logs: Logs | None = None
 
+    def must_stop(self) -> bool:
+        return bool(self.model.stop_training) or self.diverged is not None
+
     def _take(self, batches: Batches, most: int) -> None:
         try:
             super()._take(batches, most)
@@ -76,7 +79,7 @@ class Fit:
         self.model.stop_training = False
         self.training.source.on_epoch_end()
         self.callbacks.on_train_begin()
-        while self.epoch < self._last_epoch and (self.after_epoch_begins or not self.model.stop_training):
+        while self.epoch < self._last_epoch and (self.after_epoch_begins or not self.training.must_stop()):
             if not self._run_epoch():
                 break
         if self.model.optimizer is not None:

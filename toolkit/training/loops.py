@@ -16,8 +16,6 @@ from toolkit.training.notices import warn_of_shortage, warn_user
 from toolkit.training.sources import Source, require_count
 from toolkit.training.steps import StepRunner, as_logs
 
-_STOP_FLAGS = {"train": "stop_training", "test": "stop_evaluating"}
-
 
 def step_limit(source: Source, argument: str, steps: Any) -> int | None:
     """How many steps an epoch has, or None for as many as the source gives."""
@@ -51,11 +49,11 @@ class Loop:
 
     def run(self, argument: str) -> None:
         """Takes the rest of the epoch's steps. `argument` is the user's name for the limit."""
-        stage, callbacks, flag = self.stage, self.callbacks, _STOP_FLAGS[self.stage]
+        stage, callbacks = self.stage, self.callbacks
         watched = bool(callbacks.watchers(stage))
         begin, end = (getattr(callbacks, f"on_{stage}_batch_{edge}") for edge in ("begin", "end"))
         limit = self.limit or sys.maxsize
-        while self.done < limit and not getattr(self.model, flag):
+        while self.done < limit and not self.must_stop():
             if (batches := self.source.peek()) is None:
                 if self.limit and self.done:
                     warn_of_shortage(argument, self.limit, self.done)
@@ -67,6 +65,9 @@ class Loop:
                 end(self.done - 1, self.step_logs())
             else:
                 self._take(batches, limit - self.done)
+
+    def must_stop(self) -> bool:
+        return bool(self.model.stop_evaluating)
 
     def _take(self, batches: Batches, most: int) -> None:
         try:

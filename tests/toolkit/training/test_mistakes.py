@@ -79,6 +79,13 @@ def test_terminate_on_nan_stops_quietly_and_check_finite_can_be_turned_off(run_e
     assert np.isnan(guarded.evaluate(x, Y, verbose=0))
 
 
+def test_a_diverged_run_ends_even_if_a_callback_clears_the_flag():
+    model = network(run_eagerly=True)
+    clear = keras.callbacks.LambdaCallback(on_batch_end=lambda *_: setattr(model, "stop_training", False))
+    callbacks = [keras.callbacks.TerminateOnNaN(), clear]
+    assert model.fit(spoiled(X, (9, 0), np.nan), Y, epochs=3, callbacks=callbacks, **IN_ORDER).epoch == [0]
+
+
 @pytest.mark.parametrize("uses_compute_loss", [True, False])
 def test_a_custom_step_is_guarded(uses_compute_loss):
     class Custom(keras.Sequential):
