@@ -15,7 +15,7 @@ ALIGNMENT = 64  # A cache line, so that threads never write to the same one thro
 def plan_arena(block: Sequence[Statement], start: int) -> int:
     """Gives each buffer without a slot an offset from `start` on, and returns the size of the arena."""
     born, dies = defaultdict(list), defaultdict(list)
-    for buffer, (first, last) in _lifetimes(block).items():
+    for buffer, (first, last) in lifetimes(block).items():
         born[first].append(buffer)
         dies[last].append(buffer)
     taken: list[tuple[int, int]] = []
@@ -42,15 +42,15 @@ def _first_gap(taken: Sequence[tuple[int, int]], offset: int, size: int) -> int:
     return offset
 
 
-def _lifetimes(block: Sequence[Statement]) -> dict[Buffer, tuple[int, int]]:
-    lifetimes: dict[Buffer, tuple[int, int]] = {}
+def lifetimes(block: Sequence[Statement]) -> dict[Buffer, tuple[int, int]]:
+    spans: dict[Buffer, tuple[int, int]] = {}
     moment = 0
 
     def touch(buffer: Buffer) -> Buffer:
         while buffer.within:
             buffer = buffer.within
         if buffer.slot is None:
-            lifetimes[buffer] = lifetimes.get(buffer, (moment,))[0], moment
+            spans[buffer] = spans.get(buffer, (moment,))[0], moment
         return buffer
 
     def visit(statement: Statement) -> list[Buffer]:
@@ -61,10 +61,10 @@ def _lifetimes(block: Sequence[Statement]) -> dict[Buffer, tuple[int, int]]:
         touched += [buffer for body in bodies(statement) for inner in body for buffer in visit(inner)]
         if isinstance(statement, Repeat):  # What a loop takes from outside must last through all of its steps.
             for buffer in touched:
-                if buffer in lifetimes and lifetimes[buffer][0] <= entered:
+                if buffer in spans and spans[buffer][0] <= entered:
                     touch(buffer)
         return touched
 
     for statement in block:
         visit(statement)
-    return lifetimes
+    return spans

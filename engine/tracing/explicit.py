@@ -15,7 +15,7 @@ from typing import Any, Self
 from toolkit.engine import context, nest, ops
 from toolkit.engine.context import state
 from toolkit.engine.dispatch import apply_all
-from toolkit.engine.op import Op
+from toolkit.engine.op import HostOnly, Op
 from toolkit.engine.ops.checks import Check
 from toolkit.engine.ops.conversion import Constant
 from toolkit.engine.shapes import Spec
@@ -27,7 +27,7 @@ from toolkit.engine.variable import Assign, Read, Variable
 
 
 @dataclass(frozen=True, eq=False)
-class Placeholder(Op):
+class Placeholder(Op, HostOnly):
     """A value that a session is fed. Its input, if it has one, is the default."""
 
     spec: Spec
@@ -44,7 +44,7 @@ class Placeholder(Op):
         return upstream
 
 
-class NoOp(Op):
+class NoOp(Op, HostOnly):
     """Does nothing, after its control edges."""
 
     def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:

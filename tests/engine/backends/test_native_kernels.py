@@ -25,6 +25,12 @@ def with_gradients(function):
     return lambda *inputs: [ops.convert(y) for y in run(*inputs)]
 
 
+@pytest.fixture(autouse=True)
+def between_guard_pages(guard):
+    global guarded
+    guarded = guard
+
+
 def agree(function, *arrays, open_axes=0, tolerance=2e-4):
     """With `open_axes`, that many leading sizes of the first array are left symbolic."""
     specs = [Spec(array.shape, array.dtype) for array in arrays]
@@ -32,7 +38,9 @@ def agree(function, *arrays, open_axes=0, tolerance=2e-4):
     graph = engine.trace(function, *specs).graph
     compiled = native.prepare(graph)
     assert all(segment.compiled for segment in compiled.segments(arrays))
-    for got, wanted in zip(compiled(arrays, 1), reference.prepare(graph)(arrays, 1), strict=True):
+    for got, wanted in zip(
+        compiled([guarded(array) for array in arrays], 1), reference.prepare(graph)(arrays, 1), strict=True
+    ):
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
         if wanted.dtype.kind == "f":
             scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)

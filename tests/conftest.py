@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Kernels that the tests compile stay out of the user's own cache.
+os.environ.setdefault("TOOLKIT_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "test-cache"))
+
+
+@pytest.fixture
+def native_backend():
+    """For tests of the native backend itself, whichever backend the rest of the suite is running on."""
+    from toolkit.engine import config
+
+    config.set_backend("native")
+    yield
+    config.set_backend(None)

@@ -1,0 +1,195 @@
+"""The native backend around its kernels: the table of primitives, sharing, the cache, threads and memory."""
+
+import importlib
+import multiprocessing
+import os
+import pkgutil
+import runpy
+import signal
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import toolkit
+from toolkit import engine
+from toolkit.engine import Spec, ops
+from toolkit.engine.backends import explain
+from toolkit.engine.backends.native.codegen import jit, operations
+from toolkit.engine.backends.native.lowering.graph import LOWERINGS, STATEFUL
+from toolkit.engine.op import HostOnly, Op
+from toolkit.engine.ops.elementwise import ELEMENTWISE
+
+pytestmark = pytest.mark.usefixtures("native_backend")
+WORKLOADS = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "workloads.py"))
+
+
+def subclasses(kind):
+    return {kind}.union(*map(subclasses, kind.__subclasses__()))
+
+
+def test_every_primitive_is_lowered_expanded_or_listed():
+    for package in ("ops", "autodiff", "tracing"):
+        package = importlib.import_module(f"toolkit.engine.{package}")
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
+    leaves = [kind for kind in subclasses(Op) if not kind.__subclasses__() and kind.__module__.startswith("toolkit.")]
+    in_graphs = [kind for kind in leaves if not kind.__name__.startswith("_Eager")]
+    unknown = [kind for kind in in_graphs if kind not in (*LOWERINGS, *STATEFUL) and not issubclass(kind, HostOnly)]
+    assert [kind for kind in unknown if kind.expand is Op.expand] == []
+    assert set(ELEMENTWISE) - set(operations.OPERATIONS) == operations.ON_NUMPY
+
+
+@pytest.mark.parametrize("name", WORKLOADS["STANDARD"])
+def test_no_op_of_a_benchmark_step_falls_back(name):
+    model = WORKLOADS["WORKLOADS"][name](toolkit)
+    report = model.explain(*WORKLOADS["make_data"](name, 2))
+    assert report.fallbacks == [] and report.arena_bytes > 0
+    assert any(kernel.flops and kernel.backward for kernel in report.kernels)
+
+
+def test_explain_names_what_fused_and_what_fell_back_and_changes_nothing():
+    calls = engine.Variable(0)
+
+    def step(x):
+        calls.assign_add(1)
+        return ops.arctan2(ops.relu(x @ x + 1), x)
+
+    report = explain(engine.trace(step, Spec((8, 8))).graph, [np.ones((8, 8), "float32")])
+    [tile] = [kernel for kernel in report.kernels if kernel.flops]
+    assert (tile.flops, tile.fused) == (2 * 8**3, ["add", "relu"])
+    assert len(report.fallbacks) == 1 and "arctan2" in report.fallbacks[0] and __file__ in str(report)
+    assert int(calls) == 0
+
+
+def test_a_hundred_sequence_lengths_share_their_kernels():
+    weights = np.random.default_rng(0).standard_normal((24, 24)).astype("float32") / 5
+
+    def attend(x):
+        return ops.reduce_mean(ops.softmax(x @ weights @ ops.matrix_transpose(x)) @ x, 1)
+
+    traced, loaded = engine.trace(attend, Spec((None, None, 24))), len(jit._addresses)
+    for length in range(100, 200):
+        x = np.random.default_rng(length).standard_normal((3, length, 24)).astype("float32")
+        np.testing.assert_allclose(traced.run([x])[0], attend(ops.convert(x)), atol=1e-5)
+    assert len(jit._addresses) - loaded < 100
+
+
+def test_a_computation_too_large_for_memory_says_its_size():
+    def huge(x):
+        table = x[:, None] * x
+        return ops.reduce_sum(table @ table[:, :1])
+
+    with pytest.raises(MemoryError, match=r"4,096\.\d GiB"):
+        engine.trace(huge, Spec((2**20,))).run([np.zeros(2**20, "float32")])
+
+
+def large_product(seed):
+    x = np.random.default_rng(seed).integers(-3, 4, (300, 300)).astype("float32")
+    return np.array_equal(SQUARE.run([x])[0], x @ x)
+
+
+SQUARE = engine.trace(lambda x: x @ x, Spec((300, 300)))
+
+
+def test_callers_that_find_the_pool_busy_get_right_answers():
+    with ThreadPoolExecutor(4) as callers:
+        assert all(callers.map(large_product, range(40)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_starts_a_pool_of_its_own():
+    assert large_product(0)
+    child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(not large_product(1)))
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+def start(program, **environment):
+    prelude = "import numpy as np\nfrom toolkit import engine\nfrom toolkit.engine import Spec, ops\n"
+    environment = os.environ | {"TOOLKIT_BACKEND": "native"} | {key: str(value) for key, value in environment.items()}
+    command = [sys.executable, "-c", prelude + textwrap.dedent(program)]
+    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def finish(process):
+    output, errors = process.communicate(timeout=120)
+    assert process.returncode == 0, errors
+    return output.split()
+
+
+def test_idle_workers_go_to_sleep():
+    program = """
+        import time
+        from toolkit.engine.backends.native import threads
+        engine.trace(lambda x: x @ x, Spec((300, 300))).run([np.ones((300, 300), "float32")])
+        while len(threads._pools[3]._sleepers) < 2:
+            time.sleep(0.01)
+        print("asleep")
+    """
+    assert finish(start(program, TOOLKIT_THREADS=3)) == ["asleep"]
+
+
+def test_an_endless_loop_can_be_interrupted():
+    process = start("""
+        endless = engine.trace(lambda x: engine.while_loop(lambda x: x > 0, lambda x: x * 1, x), Spec(()))
+        endless.run([np.zeros((), "float32")])
+        try:
+            print("ready", flush=True)
+            endless.run([np.ones((), "float32")])
+        except KeyboardInterrupt:
+            print("stopped")
+    """)
+    assert process.stdout.readline() == "ready\n"
+    process.send_signal(signal.SIGINT)
+    assert finish(process) == ["stopped"]
+
+
+SUM_OF_SQUARES = """
+    from toolkit.engine.backends.native.codegen import jit
+    [total] = engine.trace(lambda x: ops.reduce_sum(x * x), Spec((10,))).run([np.arange(10, dtype="float32")])
+    print(total, jit.compiled_count > 0)
+"""
+COMPILED, FROM_CACHE = ["285.0", "True"], ["285.0", "False"]
+
+
+def test_processes_share_a_cache_that_they_write_at_once(tmp_path):
+    racing = [start(SUM_OF_SQUARES, TOOLKIT_CACHE_DIR=tmp_path) for _ in range(3)]
+    assert [finish(process)[0] for process in racing] == ["285.0"] * 3
+    assert finish(start(SUM_OF_SQUARES, TOOLKIT_CACHE_DIR=tmp_path)) == FROM_CACHE
+    assert (tmp_path / "kernels").stat().st_mode & 0o077 == 0
+
+
+DAMAGE = {
+    "truncated": lambda contents: [content[: len(content) // 2] for content in contents],
+    "one bit": lambda contents: [content[:200] + bytes([content[200] ^ 1]) + content[201:] for content in contents],
+    "swapped": lambda contents: contents[1:] + contents[:1],
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_corrupt_cache_is_compiled_again(tmp_path, damage):
+    finish(start(SUM_OF_SQUARES, TOOLKIT_CACHE_DIR=tmp_path))
+    files = list((tmp_path / "kernels").iterdir())
+    for file, content in zip(files, DAMAGE[damage]([file.read_bytes() for file in files])):
+        file.write_bytes(content)
+    assert finish(start(SUM_OF_SQUARES, TOOLKIT_CACHE_DIR=tmp_path)) == COMPILED
+
+
+def test_a_cache_that_others_can_write_is_not_trusted(tmp_path):
+    finish(start(SUM_OF_SQUARES, TOOLKIT_CACHE_DIR=tmp_path))
+    (tmp_path / "kernels").chmod(0o777)
+    assert finish(start(SUM_OF_SQUARES, TOOLKIT_CACHE_DIR=tmp_path)) == COMPILED
+
+
+def test_a_cache_that_cannot_be_written_or_is_full_changes_nothing(tmp_path):
+    (tmp_path / "file").touch()
+    assert finish(start(SUM_OF_SQUARES, TOOLKIT_CACHE_DIR=tmp_path / "file" / "cache")) == COMPILED
+    no_room = "\n    import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    assert finish(start(no_room + SUM_OF_SQUARES, TOOLKIT_CACHE_DIR=tmp_path, PYTHONDONTWRITEBYTECODE=1)) == COMPILED
+    assert list((tmp_path / "kernels").iterdir()) == []
