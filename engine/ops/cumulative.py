@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.engine import ops
+from toolkit.engine import dtypes, ops
 from toolkit.engine.dispatch import apply
 from toolkit.engine.op import Primitive
 from toolkit.engine.ops.reduction import neutral
@@ -66,6 +66,9 @@ def accumulate(combine: str, x: TensorLike, axis: int = 0, exclusive: bool = Fal
     x = ops.moveaxis(x, axis, 0)
     if not x.dtype.is_numeric:
         raise TypeError(f"Cannot accumulate a {x.dtype} tensor. Cast it first.")
+    if x.dtype is dtypes.float16:  # Its running sum of ones would stop at 2048.
+        wide = accumulate(combine, ops.cast(x, dtypes.float32), 0, exclusive, reverse)
+        return ops.moveaxis(ops.cast(wide, x.dtype), 0, axis)
     x = shifted(x, neutral(combine, x.dtype), reverse) if exclusive else x
     return ops.moveaxis(apply(Accumulate(combine, reverse), x), 0, axis)
 

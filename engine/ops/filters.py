@@ -48,7 +48,7 @@ def sobel_edges(images: TensorLike, mode: str) -> Tensor:
 
 
 def total_variation(images: TensorLike) -> Tensor:
-    x = as_images(images)
+    x = ops.as_float(as_images(images))  # Differences of unsigned pixels would wrap around.
     down, across = x[..., 1:, :, :] - x[..., :-1, :, :], x[..., 1:, :] - x[..., :-1, :]
     return ops.reduce_sum(abs(down), (-3, -2, -1)) + ops.reduce_sum(abs(across), (-3, -2, -1))
 

@@ -16,7 +16,7 @@ from toolkit.engine.op import HostOnly, Primitive
 from toolkit.engine.ops.checks import check, check_indices
 from toolkit.engine.ops.conversion import convert
 from toolkit.engine.ops.dimensions import Size, dims, size_tensor
-from toolkit.engine.ops.elementwise import cast, where
+from toolkit.engine.ops.elementwise import cast, identity, where
 from toolkit.engine.ops.layout import (
     broadcast_to,
     expand_dims,
@@ -229,7 +229,10 @@ def index(x: TensorLike, key: Any) -> Tensor:
     if fancy and len(picked) > 1:
         return _pick_together(x, {axis: positions for axis, positions in picked.items() if positions is not None})
     for axis, positions in reversed(picked.items()):
-        x = squeeze(x, axis) if positions is None else gather(x, positions, axis, checked=False)
+        if positions is None:
+            x = squeeze(x, axis)
+        else:  # As with an int, the gradient for one index is dense.
+            x = gather(x if positions.ndim else identity(x), positions, axis, checked=False)
     return convert(x)
 
 

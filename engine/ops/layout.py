@@ -253,7 +253,7 @@ def split(x: TensorLike, sections: int | Sequence[Size], axis: int = 0) -> list[
     size = dims(x)[normalize_axis(axis, x.ndim)]
     if isinstance(sections, int):
         message = f"Cannot split axis {axis} of shape {x.shape} into {sections} equal parts."
-        ops.check(size % sections == 0, lambda: InvalidArgumentError(message))
+        ops.check(sections > 0 and size % sections == 0, lambda: InvalidArgumentError(message))
         sections = [size // sections] * sections
     parts, start = [], 0
     for length in sections:

@@ -11,6 +11,7 @@ from toolkit.engine.ops.rearranging import pick, repeat
 from toolkit.engine.ops.reduction import Axes
 from toolkit.engine.ops.sizes import require, require_same_shape
 from toolkit.engine.ops.sliding import Ints, OverlapAdd, Windows, reach
+from toolkit.engine.ops.statistics import widened
 from toolkit.engine.shapes import Spec
 from toolkit.engine.tensor import Tensor, TensorLike
 
@@ -27,7 +28,7 @@ def normalized(x: TensorLike, mean: TensorLike, variance: TensorLike, epsilon: T
 
 def rms_normalized(x: TensorLike, axis: Axes, epsilon: float) -> Tensor:
     x = ops.as_float(x)
-    wide = ops.cast(x, dtypes.promote(x.dtype, dtypes.float32))
+    wide = widened(x)
     return ops.cast(wide * ops.rsqrt(ops.reduce_mean(wide * wide, axis, True) + epsilon), x.dtype)
 
 
@@ -45,8 +46,7 @@ def attention(
     heads, key_heads = ops.dims(query)[2], ops.dims(key)[2]
     require(heads % key_heads == 0, "{} query heads cannot share {} key heads evenly.", heads, key_heads)
     key, value = repeat(key, heads // key_heads, 2), repeat(value, heads // key_heads, 2)
-    scores = ops.einsum("bthd,bshd->bhts", query, key)
-    scores = ops.cast(scores, dtypes.promote(scores.dtype, dtypes.float32))
+    scores = ops.einsum("bthd,bshd->bhts", widened(query), widened(key))
     scores = affine(scores, ops.rsqrt(ops.count(query, -1, scores.dtype)) if scale is None else scale, bias)
     scores = scores if cap is None else cap * ops.tanh(scores / cap)
     scores = scores if mask is None else ops.where(mask, scores, scores.dtype.min / 2)

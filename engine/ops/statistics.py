@@ -18,10 +18,16 @@ from toolkit.engine.shapes import normalize_axes
 from toolkit.engine.tensor import Tensor, TensorLike
 
 
+def widened(x: TensorLike) -> Tensor:
+    """At least float32, since squares and sums soon overflow float16."""
+    tensor = ops.as_float(x)
+    return ops.cast(tensor, dtypes.promote(tensor.dtype, dtypes.float32))
+
+
 def moments(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:
     """The mean and the variance."""
     x = ops.as_float(x)
-    wide = ops.cast(x, dtypes.promote(x.dtype, dtypes.float32))
+    wide = widened(x)
     mean = ops.reduce_mean(wide, axis, True)
     variance = ops.reduce_mean(ops.square(wide - mean), axis, keepdims)
     return ops.cast(mean if keepdims else ops.squeeze(mean, normalize_axes(axis, x.ndim)), x.dtype), ops.cast(
@@ -59,6 +65,8 @@ def correlation(x: TensorLike) -> Tensor:
 
 def vector_norm(x: TensorLike, order: float = 2, axis: Axes = None, keepdims: bool = False) -> Tensor:
     x = ops.as_float(x)
+    if x.dtype is dtypes.float16:
+        return ops.cast(vector_norm(widened(x), order, axis, keepdims), x.dtype)
     if order == 2:
         return ops.sqrt(ops.reduce_sum(x * x, axis, keepdims))
     if abs(order) == math.inf:
@@ -71,6 +79,8 @@ def vector_norm(x: TensorLike, order: float = 2, axis: Axes = None, keepdims: bo
 def normalize(x: TensorLike, axis: Axes, least_norm: float, order: float = 2) -> Tensor:
     """`x` over its norm, or over `least_norm` if that is larger."""
     x = ops.as_float(x)
+    if x.dtype is dtypes.float16:
+        return ops.cast(normalize(widened(x), axis, least_norm, order), x.dtype)
     if order == 2:  # The floor comes before the root, whose slope at 0 is infinite.
         return ops.multiply(x, ops.rsqrt(ops.maximum(ops.reduce_sum(x * x, axis, True), least_norm**2)))
     return ops.divide(x, ops.maximum(vector_norm(x, order, axis, True), least_norm))
@@ -82,18 +92,16 @@ def distances(x: TensorLike, y: TensorLike) -> Tensor:
     return ops.where(squares == 0, 0, ops.sqrt(ops.where(squares == 0, 1, squares)))
 
 
-def _stored(x: TensorLike) -> Tensor:
-    return x.values if isinstance(x, IndexedSlices) else ops.as_float(x)
-
-
-def _like(x: TensorLike, values: Tensor) -> Any:
-    return IndexedSlices(values, x.indices, x.dense_shape) if isinstance(x, IndexedSlices) else values
+def _scaled(x: TensorLike, factor: Tensor) -> Any:
+    if isinstance(x, IndexedSlices):
+        return IndexedSlices(_scaled(x.values, factor), x.indices, x.dense_shape)
+    return ops.cast(widened(x) * factor, ops.as_float(x).dtype)
 
 
 def _squares(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     if isinstance(x, IndexedSlices) and x.dense_shape is None:
         x = x.values
-    return ops.reduce_sum(ops.square(ops.as_float(x)), axis, keepdims)  # Dense, so that repeated rows add up first.
+    return ops.reduce_sum(ops.square(widened(x)), axis, keepdims)  # Dense, so that repeated rows add up first.
 
 
 def clip_by_norm(x: TensorLike, limit: TensorLike, axis: Axes = None) -> Any:
@@ -101,7 +109,7 @@ def clip_by_norm(x: TensorLike, limit: TensorLike, axis: Axes = None) -> Any:
     x = x if axis is None else ops.convert(x)
     squares = _squares(x, axis, axis is not None)
     norm = ops.sqrt(ops.where(squares > 0, squares, 1))
-    return _like(x, _stored(x) * ops.where((squares > 0) & (norm > limit), limit / norm, 1))
+    return _scaled(x, ops.where((squares > 0) & (norm > limit), limit / norm, 1))
 
 
 def global_norm(tensors: Sequence[TensorLike]) -> Tensor:
@@ -112,7 +120,7 @@ def global_norm(tensors: Sequence[TensorLike]) -> Tensor:
 def clip_by_global_norm(tensors: Sequence[TensorLike], limit: TensorLike, norm: Tensor) -> list[Any]:
     """The tensors scaled by one factor. A norm that is not finite makes them all NaN."""
     scale = limit / ops.maximum(norm, limit) + (norm - norm)
-    return [None if x is None else _like(x, _stored(x) * ops.cast(scale, _stored(x).dtype)) for x in tensors]
+    return [None if x is None else _scaled(x, scale) for x in tensors]
 
 
 def bin_positions(x: TensorLike, low: TensorLike, high: TensorLike, bins: Size) -> Tensor:

@@ -285,7 +285,7 @@ SMOOTH = {
         tf.nn.scale_regularization_loss(row),
     ],
     "tf_ctc": lambda tf, image: tf.nn.ctc_loss(
-        [[1, 1], [0, 4], [2, 0], [3, 3], [0, 0]], image[..., 0], [1, 2, 1, 1, 1], [2] * 5, blank_index=-1
+        [[1, 1], [0, 4], [2, 0], [3, 3], [0, 0]], image[..., 0], [1, 2, 1, 1, 1], [2] * 5, blank_index=5
     ),
     "tf_weighted": lambda tf, x, above, ids: [
         tf.nn.weighted_moments(x, [0], above),

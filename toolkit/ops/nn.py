@@ -276,8 +276,7 @@ def layer_normalization(
 ) -> Tensor:
     """Zero mean and unit variance over some axes, then `* gamma + beta`."""
     x = ops.as_float(x)
-    wide = ops.cast(x, dtypes.promote(x.dtype, dtypes.float32))
-    standard = ops.standardize(wide, axis, defaults.epsilon() if epsilon is None else epsilon)[0]
+    standard = ops.standardize(statistics.widened(x), axis, defaults.epsilon() if epsilon is None else epsilon)[0]
     return ops.cast(neural.affine(standard, *_on_axes(x, axis, gamma, beta)), x.dtype)
 
 

@@ -24,7 +24,7 @@ FUNCTIONS = {
     "erfinv": (ops.erfinv, special.erfinv, UNIT),
     "ndtri": (tf.math.ndtri, special.ndtri, UNIT),
     "lgamma": (tf.math.lgamma, special.gammaln, WIDE[WIDE > -1e30]),
-    "digamma": (tf.math.digamma, special.digamma, WIDE[WIDE % 1 > 0]),
+    "digamma": (tf.math.digamma, special.digamma, WIDE[np.floor(WIDE) < WIDE]),
     "i0": (ops.i0, special.i0, np.array([0, -0.5, 9, 80, 600])),
     "logaddexp": (lambda x: ops.logaddexp(x, x[:, None]), lambda x: np.logaddexp(x, x[:, None]), WIDE),
     "hypot": (lambda x: ops.hypot(x, x[:, None]), lambda x: np.hypot(x, x[:, None]), WIDE[np.isfinite(WIDE)]),

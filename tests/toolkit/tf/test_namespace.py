@@ -82,6 +82,22 @@ def test_clipping_a_sparse_gradient_counts_repeated_rows_together():
     np.testing.assert_allclose(tf.convert_to_tensor(clipped), [[0.6], [0.8], [0]], 1e-6)
 
 
+def test_narrow_types_do_not_overflow_on_the_way_to_a_result_that_fits():
+    x = tf.constant([300, 400], tf.float16)
+    assert (float(tf.norm(x)), float(tf.linalg.global_norm([x]))) == (500, 500)
+    np.testing.assert_allclose([tf.math.l2_normalize(x), tf.clip_by_norm(x, 1.0)], [[0.6, 0.8]] * 2, 1e-3)
+    assert tf.math.l2_normalize(x * 0).numpy().tolist() == [0, 0]
+    assert float(tf.cumsum(tf.ones(3000, tf.float16))[-1]) == 3000
+    assert float(tf.image.total_variation(np.uint8([[[5], [3]]]))) == 2
+
+
+def test_indexing_by_a_scalar_tensor_has_a_dense_gradient():
+    x = tf.Variable([1.0, 2.0])
+    with tf.GradientTape() as tape:
+        y = x[tf.constant(1)]
+    assert tape.gradient(y, x).numpy().tolist() == [0, 1]
+
+
 def test_channels_first_agrees_with_channels_last():
     x, kernel = np.sin(np.arange(120.0)).reshape(2, 4, 5, 3), np.cos(np.arange(24.0)).reshape(2, 2, 3, 2)
     first = tf.nn.conv2d(x.transpose(0, 3, 1, 2), kernel, [1, 1, 2, 1], "SAME", "NCHW")
@@ -113,6 +129,7 @@ def test_a_label_from_a_path():
         (lambda: tf.strings.to_number("1x"), "Cannot read '1x'"),
         (lambda: tf.strings.to_number("3000000000", tf.int32), "of type int32"),
         (lambda: tf.split(tf.ones(5), [2, 2]), "do not make up"),
+        (lambda: tf.split(tf.ones(5), 0), "0 equal parts"),
         (lambda: tf.add_n([tf.ones(2), tf.ones(1)]), "same shape"),
         (lambda: tf.gather_nd(tf.ones((2, 2)), [[0, 2]]), "Index 2"),
         (lambda: tf.nn.softmax_cross_entropy_with_logits(tf.ones((3, 1)), tf.ones((3, 3))), "same shape"),
