@@ -259,7 +259,16 @@ class Survey:
         if found is MISSING and hasattr(type(owner), "__getattr__"):
             return places.Entry(owner, step.key) if isinstance(owner, dict) else None
         is_own = not isinstance(owner, type) and found is getattr(owner, "__dict__", {}).get(step.key, GONE)
-        if is_own or isinstance(found, MemberDescriptorType) or not hasattr(type(found), "__get__"):
+        is_field = isinstance(found, MemberDescriptorType) or (
+            isinstance(owner, tuple) and step.key in getattr(owner, "_fields", ())
+        )
+        if is_own or is_field or not hasattr(type(found), "__get__"):
+            return places.Attribute(owner, step.key)
+        if isinstance(found, FunctionType) and _is_users(found.__globals__) and not isinstance(owner, type):
+            # A method may be replaced in its class, or hidden by an attribute of the instance.
+            for place in (places.Attribute(type(owner), step.key), places.OwnAttribute(owner, step.key)):
+                self._note(place, f"{type(owner).__name__}{step}", chain, None)
+        if isinstance(found, FunctionType) and isinstance(owner, type):
             return places.Attribute(owner, step.key)
         if isinstance(found, (staticmethod, classmethod)):
             self._follow(getattr(owner, step.key), chain)

@@ -56,6 +56,14 @@ class Attribute(Place):
         setattr(self.owner(), self.key, value)
 
 
+class OwnAttribute(Attribute):
+    """An attribute of the instance itself, whatever its class has by that name."""
+
+    def read(self) -> Any:
+        owner = self.owner()
+        return GONE if owner is None else getattr(owner, "__dict__", {}).get(self.key, MISSING)
+
+
 class Entry(Place):
     """A dict's entry, which may be a global variable."""
 

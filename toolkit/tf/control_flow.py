@@ -32,7 +32,7 @@ def switch_case(
     branch_index: TensorLike, branch_fns: Any, default: Branch | None = None, name: str = "switch_case"
 ) -> Any:
     """Runs the branch with the given index. For any other index it runs `default`, or else the last branch."""
-    pairs = branch_fns.items() if isinstance(branch_fns, Mapping) else branch_fns
+    pairs: Any = branch_fns.items() if isinstance(branch_fns, Mapping) else branch_fns
     numbered: dict[int, Branch] = dict(enumerate(pairs) if all(map(callable, pairs)) else pairs)
     if not numbered or sorted(numbered) != list(range(len(pairs))):
         raise ValueError(f"The branches must be numbered from 0 without gaps, but have numbers {sorted(numbered)}.")

@@ -27,9 +27,10 @@ _lock = fork_safe_lock()
 _tracing = 0  # How many traces are running, in all threads.
 # For each function that needs it, its own code and the converted code.
 _versions: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, CodeType]] = weakref.WeakKeyDictionary()
-_originals: weakref.WeakKeyDictionary[CodeType, CodeType] = weakref.WeakKeyDictionary()
+# These grow only with the program's source. Equal code objects share an entry, so weak keys would lose some.
+_originals: dict[CodeType, CodeType] = {}
 # Code that has been through the converter, with the reason if that failed.
-_settled: weakref.WeakKeyDictionary[CodeType, str | None] = weakref.WeakKeyDictionary()
+_settled: dict[CodeType, str | None] = {}
 
 
 class Requests:

@@ -21,8 +21,8 @@ def watching(block: Callable[..., Any], handled: Sequence[str]) -> Iterator[None
     for name, cell in cells.items() if _variables_created() == created else ():  # Building lazily is fine.
         if before[name] is not None and _measure(cell) != before[name]:
             message = (
-                f"`{name}` is changed in a branch or loop that a tensor controls. Python code there runs while tracing, "
-                "whichever way the tensor goes. Assign a variable instead, or collect tensors in a TensorArray."
+                f"`{name}` is changed in a branch or loop that a tensor controls. Python code there runs while "
+                "tracing, whichever way the tensor goes. Assign a variable instead, or collect tensors in a TensorArray."
             )
             frames.warn_user(PythonStateWarning(message))
 

@@ -12,7 +12,6 @@ from toolkit import engine, tf
 from toolkit.engine import nest
 from toolkit.engine.errors import PythonStateWarning
 
-
 pytestmark = pytest.mark.filterwarnings("error")
 
 

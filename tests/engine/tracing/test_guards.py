@@ -1,5 +1,6 @@
 """Python state that a trace read, and Python state that a trace changes."""
 
+import collections
 import gc
 import types
 import warnings
@@ -81,6 +82,22 @@ def test_attributes_of_arguments_and_of_list_elements():
     assert float(f(ONE, settings)) == 4
     settings.shift = 0.5
     assert float(f(ONE, settings)) == 4.5
+
+
+def test_replaced_methods_and_fields_of_named_tuples():
+    class Shifter:
+        def shift(self, x):
+            return x + 1
+
+    shifter, options = Shifter(), collections.namedtuple("Options", "gains")([1.0])
+    f = tf.function(lambda x: shifter.shift(x) * options.gains[0])
+    assert float(f(ONE)) == 2
+    Shifter.shift = lambda self, x: x + 2
+    assert float(f(ONE)) == 3
+    shifter.shift = lambda x: x + 3
+    assert float(f(ONE)) == 4
+    options.gains[0] = 10.0
+    assert float(f(ONE)) == 40
 
 
 def test_state_that_a_function_inside_a_layer_reads():
