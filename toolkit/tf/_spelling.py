@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from toolkit.engine import Tensor
+from toolkit.engine import Tensor, registry
 from toolkit.engine.ops.sizes import constant
 from toolkit.engine.tensor import TensorLike
 
@@ -48,6 +48,14 @@ def reduction(name: str, function: Callable[[Any, Any, bool], Tensor], doc: str)
 
     spelled: Reduction = described(call, name, doc)
     return spelled
+
+
+def saved_as_activations(*functions: Any) -> None:
+    """A config names each of these as Keras's activation of that name, which by default computes the same."""
+    for function in functions:
+        activation = registry.lookup(function.__name__, "keras.activations")
+        for member in (function, activation):  # The name stays with the last one registered.
+            registry.builtin("keras.activations")(member)
 
 
 def choice(name: str, value: Any, choices: tuple[str, ...]) -> str:

@@ -21,7 +21,7 @@ from toolkit.engine.ops import (
 from toolkit.engine.ops.sizes import constant
 from toolkit.engine.tensor import TensorLike
 from toolkit.layers import activations
-from toolkit.tf._spelling import Name, binary, described, reduction, unary
+from toolkit.tf._spelling import Name, binary, described, reduction, saved_as_activations, unary
 
 __all__ = [
     "abs", "acos", "acosh", "add", "add_n", "angle", "argmax", "argmin", "asin", "asinh", "atan", "atan2", "atanh",
@@ -372,3 +372,6 @@ def segment_max(data: TensorLike, segment_ids: TensorLike, name: Name = None) ->
 def segment_min(data: TensorLike, segment_ids: TensorLike, name: Name = None) -> Tensor:
     """The smallest of the rows that share an id, and 0 for an empty segment."""
     return _extreme("minimum", ops.convert(data), segment_ids)
+
+
+saved_as_activations(log_sigmoid, log_softmax, sigmoid, softmax, softplus, softsign, tanh)

@@ -14,7 +14,7 @@ from toolkit.engine.random import Seed
 from toolkit.engine.shapes import normalize_axis
 from toolkit.engine.tensor import TensorLike
 from toolkit.layers import activations
-from toolkit.tf._spelling import Name, choice
+from toolkit.tf._spelling import Name, choice, saved_as_activations
 from toolkit.tf.math import (
     in_top_k,
     l2_normalize,
@@ -436,3 +436,6 @@ def compute_average_loss(
 def scale_regularization_loss(regularization_loss: TensorLike) -> Tensor:
     """This replica's share of a loss that every replica computes."""
     return ops.reduce_sum(regularization_loss) / _replicas()
+
+
+saved_as_activations(elu, gelu, leaky_relu, relu, relu6, selu, silu)

@@ -39,7 +39,10 @@ def test_the_usual_first_lines_of_a_script_run():
     assert tf.test.is_gpu_available() == bool(tf.test.gpu_device_name()) == bool(tf.config.list_physical_devices("GPU"))
 
 
-@pytest.mark.parametrize("name", ["tf.nn.relu", "tf.nn.softmax", "tf.tanh", "toolkit.ops.gelu", "toolkit.ops.abs"])
+ACTIVATIONS = "elu gelu leaky_relu relu relu6 selu sigmoid softmax log_softmax softplus softsign swish tanh"
+
+
+@pytest.mark.parametrize("name", [*map("tf.nn.{}".format, ACTIVATIONS.split()), "toolkit.ops.gelu", "toolkit.ops.abs"])
 def test_a_model_with_a_function_as_its_activation_can_be_saved(name, tmp_path):
     activation, x = operator.attrgetter(name)(SimpleNamespace(tf=tf, toolkit=toolkit)), np.float32([[1, -2]])
     model = toolkit.Sequential([toolkit.Input((2,)), toolkit.layers.Dense(3, activation)])
