@@ -110,7 +110,9 @@ def is_keras_module(module: str) -> bool:
 
 def find_builtin(name: str, module: str | None = None) -> Any:
     """The built-in of that name in one of Keras's modules, or in any of them; None if there is none."""
-    for family in _PACKAGES if module is None else [_canonical(module) or module]:
+    # Ops have everyday names such as `normalize`, which on their own more likely mean a user's function.
+    everywhere = [family for family in _PACKAGES if family != "keras.ops"]
+    for family in everywhere if module is None else [_canonical(module) or module]:
         if (family, name) not in _builtins and family in _PACKAGES and name.isidentifier():
             try:
                 member = getattr(importlib.import_module(_PACKAGES[family]), name, None)  # Namespaces load lazily.

@@ -173,7 +173,9 @@ def _serialize_function(function: Any) -> dict[str, Any]:
     if home := registry.home_of(function):
         return {"module": home[0], "class_name": "function", "config": home[1], "registered_name": home[1]}
     name = registry.get_registered_name(function)
-    return {"module": "builtins", "class_name": "function", "config": name, "registered_name": "function"}
+    # Keras's mark for a function lets the name fall back to a built-in, which would here be the wrong function.
+    registered = name if registry.find_builtin(name) else "function"
+    return {"module": "builtins", "class_name": "function", "config": name, "registered_name": registered}
 
 
 def _serialize_instance(obj: Any) -> dict[str, Any]:

@@ -75,9 +75,14 @@ class Trackable:
 _HOLDERS = (Variable, Trackable, *_CONTAINERS)
 
 
-def held_in(value: Any) -> Iterator[Any]:
+def held_in(value: Any) -> Iterable[Any]:
     """The value if it is a variable or a trackable; otherwise those that it contains."""
-    return (item for item in walk(value, _contents) if not isinstance(item, _CONTAINERS))
+    if not isinstance(value, _CONTAINERS):
+        return (value,)
+    items = _contents(value)
+    if any(isinstance(item, _CONTAINERS) for item in items):
+        return [item for item in walk(value, _contents) if not isinstance(item, _CONTAINERS)]
+    return items
 
 
 def _contents(value: Any) -> list[Any]:

@@ -40,7 +40,8 @@ class CallSignature:
         self.takes_mask = "mask" in named
         self.open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters)
         default = named.get("training")
-        self.default_training = None if default is inspect.Parameter.empty else default
+        self.requires_training = default is inspect.Parameter.empty
+        self.default_training = None if self.requires_training else default
         # Pairs such as ("query", "query_mask").
         self.masked = [(name, f"{name}_mask") for name in named if f"{name}_mask" in named]
 

@@ -183,7 +183,7 @@ class Layer(LayerState, Operation, Configurable):
         if training is None:
             training = signature.default_training if running.training is None else running.training
         running.training = training
-        if signature.takes_training and training is not None:
+        if signature.takes_training and (training is not None or signature.requires_training):
             signature.put("training", training, args, kwargs)
         elif not (signature.takes_training or signature.open_ended):
             kwargs.pop("training", None)

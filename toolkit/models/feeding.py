@@ -12,12 +12,12 @@ from toolkit.layers.masking import get_mask, set_mask
 from toolkit.layers.symbolic import KerasTensor
 
 
-def feed(declared: Any, given: Any, mask: Any, model_name: str) -> list[Tensor | None]:
+def feed(declared: Any, given: Any, mask: Any, model_name: str, any_sizes: bool = False) -> list[Tensor | None]:
     """One tensor for each declared input, in its dtype and rank. Dicts match by name."""
     inputs = nest.flatten(declared)
     values = _match(declared, given, model_name)
     masks = _match(declared, mask, model_name) if calling.any_mask(mask) else [None] * len(inputs)
-    return [_conform(x, value, mask, model_name) for x, value, mask in zip(inputs, values, masks)]
+    return [_conform(x, value, mask, model_name, any_sizes) for x, value, mask in zip(inputs, values, masks)]
 
 
 def _match(declared: Any, given: Any, model_name: str) -> list[Any]:
@@ -53,7 +53,7 @@ def _is_optional(x: Any) -> bool:
     return isinstance(x, KerasTensor) and x._node is not None and x._node.operation.optional
 
 
-def _conform(declared: KerasTensor, value: Any, mask: Any, model_name: str) -> Tensor | None:
+def _conform(declared: KerasTensor, value: Any, mask: Any, model_name: str, any_sizes: bool) -> Tensor | None:
     where = f"Input {declared.name!r} of model {model_name!r}"
     if value is None:
         if not _is_optional(declared):
@@ -71,7 +71,7 @@ def _conform(declared: KerasTensor, value: Any, mask: Any, model_name: str) -> T
         x = ops.squeeze(x, -1)
     elif x.ndim == len(expected) - 1 and expected[-1] == 1:
         x = ops.expand_dims(x, -1)
-    if x.ndim != len(expected) or not expected[1:].is_compatible_with(x.shape[1:]):
+    if x.ndim != len(expected) or not (any_sizes or expected[1:].is_compatible_with(x.shape[1:])):
         advice = " Add the batch axis, as in `x[None]`." if expected[1:].is_compatible_with(received) else ""
         raise ValueError(f"{where} is incompatible: expected shape {expected}, but received {received}.{advice}")
     mask = get_mask(value) if mask is None else mask

@@ -26,10 +26,11 @@ def to_config(step: FunctionCall, calls: list[Arguments]) -> tuple[dict[str, Any
     in_keras_ops = not getattr(step.function, "_is_operation", False) or _find(step.kind) is step.function
     if op and in_keras_ops and len(calls) == 1:
         operands, settings = _split(step, *calls[0])
+        lengths = settings.pop("axes_lengths", {})  # Those of `rearrange`, which go with the call.
         if not any(isinstance(leaf, KerasTensor) for leaf in nest.flatten(settings)):
             config = {"name": step.name, **serialize(settings)}
             entry = {"module": KERAS_MODULE + op.module, "class_name": op.class_name, "config": config}
-            return entry | {"registered_name": op.class_name}, [(operands, {})]
+            return entry | {"registered_name": op.class_name}, [(operands, lengths)]
     known = _find(step.kind) and (in_keras_ops or step.kind.startswith("tf."))
     function = step.kind if known else serialization.reference_to(step.function)
     if function is None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from toolkit.engine import nest
 from toolkit.engine.serialization import deserialize, serialize
+from toolkit.layers.calling import any_mask, signature_of
 from toolkit.layers.input_layer import InputLayer
 from toolkit.layers.layer import Layer
 from toolkit.layers.symbolic import FunctionCall, KerasTensor, Node
@@ -119,7 +120,9 @@ class _Assembler:
         keeps_training = bool(call.get("keeps_training"))
         if isinstance(step, Layer):
             # Keras records the defaults of these as though they had been passed.
-            kwargs = {key: value for key, value in kwargs.items() if not _is_implied(key, value, keeps_training)}
+            kwargs = {
+                key: value for key, value in kwargs.items() if keeps_training or not _is_implied(step, key, value)
+            }
         else:
             step, args, kwargs = step(args, kwargs)
         if not any(isinstance(leaf, KerasTensor) for leaf in nest.flatten((args, kwargs))):
@@ -146,10 +149,14 @@ class _Assembler:
         return outputs[reference[2]]
 
 
-def _is_implied(name: str, value: Any, keeps_training: bool) -> bool:
-    if name == "training":
-        return value is None or (value is False and not keeps_training)
-    return name == "mask" and all(mask is None for mask in nest.flatten(value))
+def _is_implied(layer: Layer, name: str, value: Any) -> bool:
+    if name != "training":
+        return name == "mask" and not any_mask(value)
+    signature = signature_of(layer.call)
+    default = signature.default_training
+    if default is None and not hasattr(layer, "layers"):
+        default = False
+    return value is None or value is default or not (signature.takes_training or signature.open_ended)
 
 
 def _make_step(entry: Mapping[str, Any]) -> Any:

@@ -9,7 +9,7 @@ _FUNCTIONS = {
     ("core", 1): "cast convert_to_tensor saturate_cast stop_gradient unstack",
     ("core", 2): "scatter slice",
     ("core", 3): "scatter_update slice_update",
-    ("einops", 3): "rearrange",
+    ("einops", 2): "rearrange",
     ("image", 1): """
         crop_images elastic_transform extract_patches gaussian_blur hsv_to_rgb pad_images resize rgb_to_grayscale
         rgb_to_hsv sobel_edges

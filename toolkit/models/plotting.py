@@ -41,7 +41,7 @@ def plot_model(
 ) -> Any:
     """Draws the layers and their connections to an image, or describes them for Graphviz in a `.dot` file.
 
-    `rankdir` is "TB" for top to bottom, or "LR". In a notebook, the image is also returned.
+    `rankdir` is "TB" for top to bottom, or "LR". `splines` is for Graphviz. In a notebook, the image is returned.
     """
     if not model.built:
         raise ValueError(f"Model {model.name!r} is not built yet. Call it on a batch, or start it with `Input`.")
@@ -65,9 +65,7 @@ def plot_model(
     boxes: list[_Box] = []
     _add_boxes(model, None, boxes, label, expand_nested)
     suffix = Path(to_file).suffix.lstrip(".").lower() or "png"
-    content = (
-        _as_dot(boxes, rankdir, splines) if suffix in ("dot", "gv") else _draw(boxes, rankdir, splines, suffix, dpi)
-    )
+    content = _as_dot(boxes, rankdir, splines) if suffix in ("dot", "gv") else _draw(boxes, rankdir, suffix, dpi)
     write_atomically(to_file, content)
     display = sys.modules.get("IPython.display")
     return display.Image(content) if display and suffix in ("png", "jpg", "jpeg") else None
@@ -108,12 +106,16 @@ def _as_dot(boxes: list[_Box], rankdir: str, splines: str) -> bytes:
 
 
 def _arrange(boxes: list[_Box]) -> dict[_Box, tuple[int, float]]:
-    """Each box's rank, and its place across the rank, near those of its sources."""
+    """Each box's rank, and its place across it. An edge that skips ranks gets an empty box in each, to pass through."""
     ranks: dict[_Box, int] = {}
     rows: dict[int, list[_Box]] = defaultdict(list)
     for box in boxes:
         ranks[box] = 1 + max((ranks[source] for source in box.sources), default=-1)
         rows[ranks[box]].append(box)
+        for index, source in enumerate(box.sources):
+            for rank in range(ranks[source] + 1, ranks[box]):
+                box.sources[index] = _Box([], [box.sources[index]])
+                rows[rank].append(box.sources[index])
     places: dict[_Box, tuple[int, float]] = {}
     for rank, row in sorted(rows.items()):
         row.sort(key=lambda box: sum(places[source][1] for source in box.sources) / max(len(box.sources), 1))
@@ -121,7 +123,7 @@ def _arrange(boxes: list[_Box]) -> dict[_Box, tuple[int, float]]:
     return places
 
 
-def _draw(boxes: list[_Box], rankdir: str, splines: str, format: str, dpi: int) -> bytes:
+def _draw(boxes: list[_Box], rankdir: str, format: str, dpi: int) -> bytes:
     try:
         from matplotlib.figure import Figure
     except ImportError:
@@ -141,17 +143,11 @@ def _draw(boxes: list[_Box], rankdir: str, splines: str, format: str, dpi: int) 
     axes.set_axis_off()
     style: dict[str, Any] = {"ha": "center", "va": "center", "family": "monospace", "size": 10, "parse_math": False}
     texts = {box: axes.text(*centres[box], "\n".join(box.lines), bbox={"facecolor": "white"}, **style) for box in boxes}
-    for box in boxes:
+    for box in places:
         for source in box.sources:
-            skipped = places[box][0] - places[source][0] - 1
-            bend = f"arc3,rad={0 if splines == 'line' or not skipped else 1.5 * width / height / (skipped + 1) * 0.6}"
-            ends = {"patchA": texts[source].get_bbox_patch(), "patchB": texts[box].get_bbox_patch()}
-            axes.annotate(
-                "",
-                centres[box],
-                centres[source],
-                arrowprops={"arrowstyle": "-|>", "connectionstyle": bend, "color": "black", **ends},
-            )
+            ends = {key: texts[end].get_bbox_patch() for key, end in (("patchA", source), ("patchB", box)) if end.lines}
+            line = {"arrowstyle": "-|>" if box.lines else "-", "color": "black", "shrinkA": 0, "shrinkB": 0}
+            axes.annotate("", centres[box], centres[source], arrowprops=line | ends)
     image = io.BytesIO()
     figure.savefig(image, format=format, dpi=min(dpi, _MOST_PIXELS / max(size)))
     return image.getvalue()

@@ -128,9 +128,17 @@ class Sequential(Model):
         return self._chain[0].input_dtype.is_floating
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
-        x = inputs
-        if self._input_is_declared:
-            x, mask = feed(self._tensors[0], inputs, mask, self.name)[0], None
+        if not self._input_is_declared:
+            return self._run_chain(inputs, mask)
+        # As in Keras, other sizes than the declared ones are fine for as long as the layers can take them.
+        x = feed(self._tensors[0], inputs, mask, self.name, any_sizes=True)[0]
+        try:
+            return self._run_chain(x, None)
+        except ValueError:
+            feed(self._tensors[0], inputs, mask, self.name)  # Raises if the sizes are to blame.
+            raise
+
+    def _run_chain(self, x: Any, mask: Any) -> Any:
         for layer in self._chain:
             x, mask = layer(x, mask=mask) if calling.any_mask(mask) else layer(x), None
         return x

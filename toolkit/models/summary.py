@@ -113,6 +113,8 @@ def output_shape_of(step: Any, nodes: list[Node]) -> str:
         shapes = [[y.shape for y in node.outputs if isinstance(y, KerasTensor)] for node in nodes]
         found = shapes[0] if shapes.count(shapes[0]) == len(shapes) else None
         return "multiple" if found is None else str(found[0] if len(found) == 1 else found)
+    if isinstance(step, Model) and step._graph is not None:
+        return str(step.output_shape)
     try:  # A layer of a subclassed model knows only the shapes that it was built for.
         shapes = nest.flatten(step.compute_output_shape(**step._build_shapes)) if step.built else ["?"]
     except Exception:

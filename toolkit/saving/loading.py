@@ -60,6 +60,7 @@ def _load_archive(contents: Contents, compile: bool) -> Any:
     model = build_model(config, keras_2, compile)
     if compile and training:
         _compile(model, training, contents.tree, keras_2)
+        optimizer_state.build_if_stored(model, contents.tree)
     weight_tree.restore(model, contents.tree, contents.assets, keras_2=keras_2)
     return model
 

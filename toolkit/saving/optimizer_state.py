@@ -14,6 +14,13 @@ from toolkit.saving.hdf5 import Group
 _INTERLEAVED = ("Adam", "AdamW", "Adamax", "Nadam", "Adadelta", "Ftrl")
 
 
+def build_if_stored(model: Any, tree: Group) -> None:
+    """Builds the optimizer of a model that trains its parts without ever being called, and so counts as unbuilt."""
+    optimizer, stored = getattr(model, "optimizer", None), tree.find("optimizer/vars") or ()
+    if optimizer is not None and not optimizer.built and len(stored) > len(optimizer.variables):
+        optimizer.build(model.trainable_variables)
+
+
 def restore_from_tree(optimizer: Any, own: Group | None, keras_2: bool) -> None:
     if own:
         arrays = [own[str(index)] for index in range(len(own))]

@@ -6,7 +6,7 @@ from typing import Any
 
 from toolkit.engine import context
 from toolkit.engine.serialization import by_reference, deserialize, serialize, sharing
-from toolkit.saving import extras, weight_tree
+from toolkit.saving import extras, optimizer_state, weight_tree
 from toolkit.saving.allocation import allocating_for
 from toolkit.saving.hdf5 import Group
 
@@ -23,6 +23,7 @@ def reduce_model(model: Any) -> tuple[Any, ...]:
 def rebuild_model(config: Any, references: dict[str, Any], tree: Group, assets: dict[str, bytes]) -> Any:
     with context.init_scope(), by_reference(references), sharing(), allocating_for(tree):
         model = deserialize(config)
+        optimizer_state.build_if_stored(model, tree)
         weight_tree.restore(model, tree, assets)
         extras.restore_random_states(model, tree)
     return model

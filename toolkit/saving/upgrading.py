@@ -8,6 +8,7 @@ from typing import Any
 from toolkit.engine import ops, registry
 from toolkit.engine.serialization import builtin, is_serialized, parameters_of
 from toolkit.engine.tensor import Tensor, TensorLike
+from toolkit.models.function_config import is_function
 from toolkit.saving import limits
 from toolkit.saving.keras2_graph import upgrade_graph
 from toolkit.saving.legacy_weights import plain_name
@@ -74,6 +75,8 @@ def _family_of(key: str, outer: str) -> str:
 
 
 def _upgrade_object(entry: dict[str, Any], keras_2: bool, family: str) -> dict[str, Any]:
+    if "inbound_nodes" in entry and is_function(entry):
+        return entry | {"inbound_nodes": upgrade(entry["inbound_nodes"], keras_2)}
     config = {"layers": entry["config"]} if isinstance(entry["config"], list) else dict(entry["config"])
     name, module, registered = entry["class_name"], entry.get("module"), entry.get("registered_name")
     if isinstance(config.get("name"), str):

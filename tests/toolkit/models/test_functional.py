@@ -212,3 +212,10 @@ def test_a_sequential_subclass_that_makes_its_own_layers():
     model = Doubler(2)
     model.add(scale(5))
     np.testing.assert_array_equal(Doubler.from_config(model.get_config())(X), 20 * X)
+
+
+def test_sequential_takes_other_sizes_if_its_layers_can():
+    model = Sequential([Input((5, 3), name="steps"), scale(2)])
+    np.testing.assert_array_equal(model(X[None]), 2 * X[None])
+    with pytest.raises(ValueError, match=r"'steps'.*expected shape \(None, 5, 3\), but received \(1, 3, 2\)"):
+        model(X.T[None])

@@ -50,7 +50,7 @@ def core(keras, nn, x):
 
 @family(ROWS, "RMSprop", momentum=0.5, centered=True)
 def activations(keras, nn, x):
-    return chain(x, nn.Dense(4), nn.PReLU(), nn.LeakyReLU(0.1), nn.ELU(), nn.ReLU(2.0, 0.1), nn.Softmax())
+    return chain(x, nn.Dense(4), nn.PReLU("ones"), nn.LeakyReLU(0.1), nn.ELU(), nn.ReLU(2.0, 0.1), nn.Softmax())
 
 
 @family(IMAGES, "AdamW", amsgrad=True)
@@ -109,7 +109,7 @@ def merging(keras, nn, x):
 def functions(keras, nn, x):
     ops, y = keras.ops, nn.Dense(3)(x)
     y = ops.concatenate([ops.tanh(y) * 2 - x / 3, ops.softmax(-y, axis=1)[:, :, ::2], ops.clip(y, -1, 1)], -1)
-    y = ops.einsum("abc,abd->acd", y, x) + ops.mean(y[..., :3], axis=1, keepdims=True)
+    y = ops.einsum("abc,abd->acd", y, x) + ops.mean(y[:, :, :3], axis=1, keepdims=True)
     return ops.pad(ops.reshape(ops.transpose(y, (0, 2, 1)), (-1, 24)), ((0, 0), (1, 0))) ** 2
 
 
@@ -135,16 +135,44 @@ def categories(keras, nn, x):
     return chain(x, bins, lookup, nn.CategoryEncoding(4, "count"))
 
 
-@family(TEXTS)
+@family(TEXTS, "SGD")
 def text(keras, nn, x):
     words, scores = nn.TextVectorization(output_sequence_length=3), nn.TextVectorization(output_mode="tf_idf")
     adapted, given = nn.StringLookup(output_mode="multi_hot"), nn.StringLookup(vocabulary=["red"], output_mode="count")
     for layer in (words, scores, adapted):
         layer.adapt(TEXTS[:3, 0].tolist())
-    parts = [nn.Flatten()(nn.Embedding(9, 2)(words(x))), scores(x), adapted(x), given(x)]
+    parts = [nn.Flatten()(nn.Embedding(9, 2)(words(x))), nn.Flatten()(scores(x)), adapted(x), given(x)]
     return nn.Concatenate()([keras.ops.cast(part, "float32") for part in parts])
 
 
+def sequential(keras):
+    nn = keras.layers
+    model = keras.Sequential([keras.Input((6,)), nn.Dense(3), nn.BatchNormalization(), nn.ReLU(), nn.Dense(2)])
+    schedule = keras.optimizers.schedules.ExponentialDecay(0.1, 1, 0.5)
+    options = {} if keras.__name__ == "keras" else {"check_finite": False}
+    model.compile(keras.optimizers.SGD(schedule, 0.9), keras.losses.Huber(), run_eagerly=True, **options)
+    return model
+
+
+def subclassed(keras):
+    @keras.saving.register_keras_serializable("families")
+    class Net(keras.Model):
+        def __init__(self, width, **kwargs):
+            super().__init__(**kwargs)
+            self.top, self.blocks = keras.layers.Dense(2), [keras.layers.Dense(width) for _ in range(2)]
+            self._hidden, self.by_name = keras.layers.Dense(width), {"only": keras.layers.Dense(width)}
+            self.offset = self.add_weight((2,), "ones")
+
+        def call(self, x):
+            return chain(x, *self.blocks, self._hidden, self.by_name["only"], self.top) + self.offset
+
+    model = Net(3)
+    model(ROWS)
+    model.compile("adam", "mse", run_eagerly=True)
+    return model
+
+
+FAMILIES |= {"sequential": (sequential, ROWS), "subclassed": (subclassed, ROWS)}
 # The legacy format has no place for vocabularies, and a weights file holds none.
 CASES = [
     (name, suffix)
@@ -176,8 +204,8 @@ def save(keras, name, path):
 
 def load(keras, name, path, trains=True):
     build, x = FAMILIES[name]
+    model = build(keras)  # Which also registers any classes.
     if path.name.endswith(".weights.h5"):
-        model = build(keras)
         model.optimizer.build(model.trainable_variables)
         model.load_weights(path)
     else:

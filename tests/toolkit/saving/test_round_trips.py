@@ -242,3 +242,37 @@ def test_a_weight_that_is_not_stored_gets_its_initial_value(tmp_path):
     Sequential([Input((3,)), Forgetful(1, kernel_initializer="ones")]).save(tmp_path / "m.keras")
     model = keras.models.load_model(tmp_path / "m.keras", {"Forgetful": Forgetful})
     np.testing.assert_array_equal(model.weights[0], np.ones((3, 1)))
+
+
+def test_a_function_does_not_turn_into_the_built_in_of_its_name(tmp_path):
+    def relu(x):
+        return -x
+
+    Sequential([Input((3,)), layers.Lambda(relu)]).save(tmp_path / "m.keras")
+    with pytest.raises(ValueError, match="custom_objects"):
+        keras.models.load_model(tmp_path / "m.keras")
+    np.testing.assert_array_equal(keras.models.load_model(tmp_path / "m.keras", {"relu": relu})(X), -X)
+
+
+class TrainsItsPart(keras.Model):
+    def __init__(self, part, **kwargs):
+        super().__init__(**kwargs)
+        self.part = part
+
+    def train_step(self, x):
+        with keras.GradientTape() as tape:
+            loss = keras.ops.mean(self.part(x) ** 2)
+        self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+        return {"size": loss}
+
+
+def test_a_model_that_is_never_called_keeps_its_optimizers_state(tmp_path):
+    model = TrainsItsPart(named(("only", 1)))
+    model.compile("adam", run_eagerly=True)
+    model.train_on_batch(X)
+    model.save(tmp_path / "m.keras")
+    for other in (
+        copy.deepcopy(model),
+        keras.models.load_model(tmp_path / "m.keras", {"TrainsItsPart": TrainsItsPart}),
+    ):
+        np.testing.assert_equal(*([v.numpy() for v in m.optimizer.variables] for m in (other, model)))
