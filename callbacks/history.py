@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolkit.callbacks.callback import Callback, Logs
+from toolkit.engine import extras
 
 
 class History(Callback):
@@ -33,10 +34,8 @@ class History(Callback):
 
     def plot(self, metrics: str | Sequence[str] | None = None, path: Any = None) -> Any:
         """A matplotlib figure with a panel per metric, training beside validation. Saves it if given a `path`."""
-        try:
-            from matplotlib import pyplot
-        except ImportError as error:
-            raise ImportError("`History.plot` needs matplotlib: `pip install 'tracefit[plot]'`.") from error
+        extras.require("matplotlib", "plot", "`History.plot`")
+        from matplotlib import pyplot
 
         known = [name for name, values in self.history.items() if all(isinstance(v, (int, float)) for v in values)]
         if isinstance(metrics, str):

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 from collections.abc import Mapping
 from typing import Any
 
-from toolkit.engine import Spec, context, nest, trace
+from toolkit.engine import Spec, context, extras, nest, trace
 
 OPSET = 18
 NEWEST_OPSET = 23
@@ -30,8 +29,7 @@ def export_model(
         raise ValueError(f'Models export with format="onnx" only, not {format!r}. For a Keras file, use `model.save`.')
     if not OPSET <= (opset := opset_version or OPSET) <= NEWEST_OPSET:
         raise ValueError(f"`opset_version` must be from {OPSET} to {NEWEST_OPSET}, but is {opset_version}.")
-    if importlib.util.find_spec("onnx") is None:
-        raise ModuleNotFoundError("Exporting needs the `onnx` package: `pip install onnx`.")
+    extras.require("onnx", "onnx", "Exporting")
     from toolkit.export.lowering import to_onnx
     from toolkit.saving.atomic import write_atomically
 

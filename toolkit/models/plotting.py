@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from toolkit.engine import extras
 from toolkit.models.model import Model
 from toolkit.models.summary import calls_in, kind_of, output_shape_of, steps_of
 from toolkit.saving.atomic import write_atomically
@@ -124,10 +125,8 @@ def _arrange(boxes: list[_Box]) -> dict[_Box, tuple[int, float]]:
 
 
 def _draw(boxes: list[_Box], rankdir: str, format: str, dpi: int) -> bytes:
-    try:
-        from matplotlib.figure import Figure
-    except ImportError:
-        raise ImportError("An image needs matplotlib: `pip install tracefit[plot]`. A `.dot` file does not.") from None
+    extras.require("matplotlib", "plot", "An image, unlike a `.dot` file,")
+    from matplotlib.figure import Figure
 
     width = _GAP + _CHARACTER * max(len(line) for box in boxes for line in box.lines)
     height = _GAP + _LINE * max(len(box.lines) for box in boxes)

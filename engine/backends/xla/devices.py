@@ -7,6 +7,7 @@ import importlib.util
 from collections.abc import Sequence
 from typing import Any
 
+from toolkit.engine import extras
 from toolkit.engine.context import state
 from toolkit.engine.variable import Variable
 
@@ -14,10 +15,7 @@ _PLATFORMS = {"GPU": "gpu", "TPU": "tpu", "XLA_CPU": "cpu"}
 
 
 def require_jax() -> None:
-    if importlib.util.find_spec("jax") is None:
-        raise ModuleNotFoundError(
-            'The XLA backend needs JAX: `pip install jax`, or "jax[cuda12]" or "jax[tpu]" for an accelerator.'
-        )
+    extras.require("jax", "xla", "The XLA backend")
 
 
 @functools.cache

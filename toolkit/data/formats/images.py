@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.data.formats.host import on_host, strings
-from toolkit.engine import DType, Spec, Tensor, as_dtype, dtypes, ops
+from toolkit.engine import DType, Spec, Tensor, as_dtype, dtypes, extras, ops
 from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.tensor import Array, TensorLike
 
@@ -19,10 +19,9 @@ _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
 def pillow() -> Any:
-    try:
-        from PIL import Image
-    except ImportError as error:
-        raise ImportError('Reading and writing images needs Pillow: `pip install "tracefit[images]"`.') from error
+    extras.require("PIL", "images", "Reading or writing an image")
+    from PIL import Image
+
     return Image
 
 
