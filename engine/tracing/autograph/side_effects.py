@@ -22,7 +22,7 @@ def watching(block: Callable[..., Any], handled: Sequence[str]) -> Iterator[None
         if before[name] is not None and _measure(cell) != before[name]:
             message = (
                 f"`{name}` is changed in a branch or loop that a tensor controls. Python code there runs while "
-                "tracing, whichever way the tensor goes. Assign a variable instead, or collect tensors in a TensorArray."
+                "tracing, whichever way the tensor goes. Assign a variable instead, or use a TensorArray."
             )
             frames.warn_user(PythonStateWarning(message))
 
