@@ -10,6 +10,7 @@ VECTOR_BITS = (128, 256, 512)
 MAX_THREADS = 256
 
 _chosen: dict[str, str] = {}
+_own_cores: int | None = None
 revision = 0  # Rises with every change, so that whoever keeps compiled code knows to look again.
 
 
@@ -48,7 +49,13 @@ def set_backend(name: str | None) -> None:
 def threads() -> int:
     """How many threads native code uses: by default, the cores that affinity and the cgroup quota allow."""
     value = _setting("TOOLKIT_THREADS")
-    return min(available_cores(), MAX_THREADS) if value is None else _thread_count(value)
+    return min(_own_cores or available_cores(), MAX_THREADS) if value is None else _thread_count(value)
+
+
+def share_cores(own: int) -> None:
+    """Lowers the default number of threads, for a process that shares its host with other workers."""
+    global _own_cores, revision
+    _own_cores, revision = own, revision + 1
 
 
 def set_threads(count: int | None) -> None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from toolkit.engine.autodiff.tape import Tape
     from toolkit.engine.op import Op
     from toolkit.engine.random import Keyed
+    from toolkit.engine.replicas import Replica
     from toolkit.engine.tensor import Tensor
     from toolkit.engine.tracing.autograph import Requests
     from toolkit.engine.tracing.creation import Creations
@@ -38,6 +39,9 @@ class State(threading.local):
         self.creations: Creations | None = None
         self.relaxation: Relaxation | None = None
         self.device: str | None = None
+        self.strategy: Any = None  # The distribution strategy whose scope this is.
+        self.replica: Replica | None = None  # Set within a step that is one of several.
+        self.in_run = False  # Whether this is within `strategy.run`, even of a single replica.
         self.check_numerics = False
         self.tapes: tuple[Tape, ...] = ()
         self.scope: tuple[str, ...] = ()
@@ -92,7 +96,9 @@ def inside_function() -> bool:
 
 def running_python() -> AbstractContextManager[None]:
     """For Python code that a running graph calls, which is no part of any trace or tape."""
-    return changed(recorder=None, suspended=None, graph=None, survey=None, creations=None, tapes=(), origin=None)
+    return changed(
+        recorder=None, suspended=None, graph=None, survey=None, creations=None, tapes=(), origin=None, replica=None
+    )
 
 
 def executing_eagerly() -> bool:
@@ -102,7 +108,7 @@ def executing_eagerly() -> bool:
 
 def init_scope() -> AbstractContextManager[None]:
     """Steps out of any trace and tape, so that the ops in the block run now and once."""
-    return changed(recorder=None, suspended=state.recorder or state.suspended, tapes=(), journal=None)
+    return changed(recorder=None, suspended=state.recorder or state.suspended, tapes=(), journal=None, replica=None)
 
 
 @contextmanager

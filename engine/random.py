@@ -102,6 +102,8 @@ class Generator:
         with variable.write_lock:
             key = self.state.read()
             self.state.assign(key + ops.iota(2, dtypes.uint32))
+        if state.replica is not None and state.replica.index:  # The state is shared, but each replica draws its own.
+            return key + ops.from_array(_key_array(derive(state.replica.index)))
         return key
 
 
@@ -119,6 +121,23 @@ def set_seed(seed: int) -> None:
     global_generator.state.storage.replace(_key_array(derive(_root)))
     for restart in on_set_seed:
         restart(_root)
+
+
+def get_state() -> tuple[int, int, Array]:
+    """All that decides the seeds and draws of whatever is given no seed of its own."""
+    global _seeds_drawn
+    drawn = next(_seeds_drawn)
+    _seeds_drawn = itertools.count(drawn)
+    return _root, drawn, _global_storage.lend()
+
+
+def set_state(saved: tuple[int, int, Array]) -> None:
+    global _seeds_drawn
+    root, drawn, key = saved
+    if root != _root:
+        set_seed(root)
+    _seeds_drawn = itertools.count(drawn)
+    _global_storage.replace(key)
 
 
 def fresh_seed() -> int:

@@ -177,7 +177,7 @@ class _AssignOpenShape(Assign, HostOnly):
 
 
 class VariableAggregation(Enum):
-    """How replicas' updates combine. It is accepted and kept, for code written for TensorFlow."""
+    """How the values that workers assign within a step combine. NONE averages them, as MEAN does."""
 
     NONE, SUM, MEAN, ONLY_FIRST_REPLICA = range(4)
 
@@ -256,6 +256,8 @@ class Variable(Operand):
             self._shape = TensorShape(shape)
         if state.device is not None:
             self.device = state.device
+        if state.strategy is not None:
+            state.strategy._note_variable(self)
         if state.creations is not None:
             state.creations.add(self, initial, known)
         elif state.graph is not None:
@@ -267,6 +269,8 @@ class Variable(Operand):
 
     def read(self) -> Tensor:
         """The current value, which later assignments leave alone."""
+        if state.replica is not None:
+            state.replica.before_read(self)
         if state.recorder is not None or observers:
             return apply(Read(self) if self.shape.is_fully_defined() else _ReadOpenShape(self))
         value = EagerTensor(self.storage.lend(), self.dtype)
@@ -292,6 +296,9 @@ class Variable(Operand):
         self, value: TensorLike, use_locking: bool = False, name: str | None = None, read_value: bool = True
     ) -> Self:
         """Sets the value and returns the variable; in an explicit graph, a tensor that a session runs to do so."""
+        if state.replica is not None:
+            value = ops.convert(value, self.dtype)  # This may read the variable, which settles earlier writes.
+            state.replica.before_write(self)
         if state.recorder is None and not observers:
             Assign(self).forward_all([ops.convert(value, self.dtype).peek()])
             return self

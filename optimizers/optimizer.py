@@ -119,7 +119,10 @@ class Optimizer(OptimizerState):
         self._note_use()
         gradients, variables = self._present(grads, variables)
         gradients = [self._conform(gradient, variable) for gradient, variable in zip(gradients, variables)]
-        self._apply_combined(self._combine(gradients, variables), variables)
+        if (replica := context.state.replica) is None:
+            self._apply_combined(self._combine(gradients, variables), variables)
+        else:
+            replica.update(self._combine(gradients, variables), variables, self._apply_combined)
 
     def _build_for(self, grads: Sequence[Any], trainable_variables: Iterable[Variable] | None) -> list[Variable]:
         if trainable_variables is None and not self.built:
@@ -159,7 +162,7 @@ class Optimizer(OptimizerState):
         return ops.reshape(dense, variable.shape)
 
     def _combine(self, gradients: list[Any], variables: list[Variable]) -> list[Any]:
-        """The gradients of the whole batch's loss. Every gradient passes through here, once."""
+        """The gradients of the unscaled loss. Every gradient passes through here, once."""
         return [gradient / self.loss_scale_factor for gradient in gradients] if self.loss_scale_factor else gradients
 
     def _apply_combined(self, gradients: list[Any], variables: list[Variable]) -> None:

@@ -65,7 +65,7 @@ class Function:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if state.recorder is not None:
             return self._call_while_recording(args, kwargs)
-        if _eagerly:
+        if _eagerly or state.replica is not None:  # A replica must see each write, which a cached graph would hide.
             args, kwargs = (args, kwargs) if self.input_signature is None else self._bind(args, kwargs)
             return self.python_function(*args, **kwargs)
         trace, inputs = self._resolve(args, kwargs)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolkit.engine import Tensor, ops
+from toolkit.engine.context import state
 from toolkit.engine.serialization import builtin
 from toolkit.layers import initializers
 from toolkit.layers.arguments import Shape, is_integer, refuse_unsupported, require_number
@@ -18,6 +19,7 @@ class BatchNormalization(Affine):
     """Standardizes each position along `axis`: by the batch in training, and otherwise by moving averages.
 
     A frozen layer uses its moving averages in training too. Masked steps do not count toward the statistics.
+    Each of several workers uses its own rows' statistics, unless `synchronized`; their moving averages stay equal.
 
     >>> BatchNormalization(epsilon=0.0)(ops.convert([[1.0], [5.0]]), training=True).numpy().tolist()
     [[-1.0], [1.0]]
@@ -72,6 +74,8 @@ class BatchNormalization(Affine):
             x, mean, variance = self._standardize(x, axes, mask)
             for average, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
                 latest = ops.reshape(ops.stop_gradient(value), average.shape)
+                if state.replica is not None and not self.synchronized:
+                    latest = ops.where(ops.count(x) > 0, latest, average)  # A replica may have no rows.
                 average.assign(average * self.momentum + latest * (1 - self.momentum))
         else:
             scale = ops.rsqrt(self.moving_variance + self.epsilon)
@@ -80,13 +84,20 @@ class BatchNormalization(Affine):
 
     def _standardize(self, x: Tensor, axes: Sequence[int], mask: Tensor | None) -> Sequence[Tensor]:
         """The standardized batch, its mean and its variance."""
-        if mask is None:
+        replica = state.replica if self.synchronized else None
+        if mask is None and replica is None:
             return ops.standardize(x, axes, self.epsilon)
-        mask = ops.cast(mask, "bool")
+        mask = ops.ones([ops.dims(x)[axis] for axis in axes], "bool") if mask is None else ops.cast(mask, "bool")
         if mask.ndim != x.ndim - 1:
             raise ValueError(f"Layer {self.name!r} needs a mask of one axis less than {x.shape}, not {mask.shape}.")
         counts = ops.expand_dims(mask, self.axis)
-        count = ops.maximum(ops.reduce_sum(counts, axes, keepdims=True), 1)
-        mean = ops.reduce_sum(ops.where(counts, x, 0), axes, keepdims=True) / count
-        variance = ops.reduce_sum(ops.square(ops.where(counts, x - mean, 0)), axes, keepdims=True) / count
+
+        def totals(*values: Tensor) -> Sequence[Tensor]:
+            sums = [ops.reduce_sum(value, axes, keepdims=True) for value in values]
+            return sums if replica is None else replica.sum(sums)
+
+        count, total = totals(counts, ops.where(counts, x, 0))
+        count = ops.maximum(count, 1)
+        mean = total / count
+        variance = totals(ops.square(ops.where(counts, x - mean, 0)))[0] / count
         return (x - mean) * ops.rsqrt(variance + self.epsilon), mean, variance

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from toolkit.engine import defaults, ops, serialization
+from toolkit.engine.context import state
 from toolkit.engine.dtypes import DType, as_dtype
-from toolkit.engine.serialization import auto_name, builtin
+from toolkit.engine.serialization import auto_name, builtin, is_library
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.engine.versioned import Versioned
 from toolkit.layers.masking import get_mask
@@ -76,6 +77,8 @@ class Loss(Versioned):
         if self.reduction in ("none", None):
             return values
         total = ops.reduce_sum(values)
+        if self.reduction == "sum" and state.replica is not None:
+            return ops.divide_no_nan(total, ops.cast(state.replica.weight, self.dtype))
         return total if self.reduction == "sum" else ops.divide_no_nan(total, self._denominator(values, weights, mask))
 
     def _values(self, y_true: Any, y_pred: Any, weight_rank: int) -> TensorLike:
@@ -85,8 +88,13 @@ class Loss(Versioned):
         """What the sum of the values is divided by. Every mean is formed here."""
         shares = weights if self.reduction == "mean_with_sample_weight" and weights is not None else mask
         if shares is None:
-            return ops.count(values, None, self.dtype)
-        return ops.reduce_sum(ops.broadcast_to(ops.cast(shares, self.dtype), ops.dims(values)))
+            count = ops.count(values, None, self.dtype)
+        else:
+            count = ops.reduce_sum(ops.broadcast_to(ops.cast(shares, self.dtype), ops.dims(values)))
+        if state.replica is None:
+            return count
+        per_row = shares is None and values.ndim == 1 and is_library(getattr(self, "fn", type(self)))
+        return state.replica.denominator(count, rows_only=per_row or not values.ndim)
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "reduction": self.reduction}

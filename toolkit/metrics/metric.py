@@ -79,8 +79,11 @@ class Metric(Configurable, Trackable, Versioned):
         raise NotImplementedError(f"{type(self).__name__} must define `result`.")
 
     def reset_state(self) -> None:
-        for variable in self.variables:
-            variable.assign(ops.zeros_like(variable))
+        if context.state.replica is not None:
+            context.state.replica.settle()
+        with context.changed(replica=None):  # This is no change to be summed over replicas.
+            for variable in self.variables:
+                variable.assign(ops.zeros_like(variable))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         self.update_state(*args, **kwargs)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from toolkit.engine import ops, serialization
+from toolkit.engine.context import state
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.layers.masking import get_mask
@@ -60,6 +61,8 @@ class Mean(_Reduction):
         self._add(ops.convert(values, self.dtype), self._weights(sample_weight), get_mask(values))
 
     def _add(self, values: Tensor, weights: Tensor | None, *masks: Tensor | None) -> None:
+        if state.replica is not None and weights is None and not values.ndim:  # It stands for the replica's rows.
+            weights = ops.cast(state.replica.weight, self.dtype)
         counted_axes = max([1, *(mask.ndim for mask in masks if mask is not None)])
         values, weights = _weighted(values, weights, mask_for(values, *masks))
         within = range(counted_axes, values.ndim)

@@ -1,0 +1,81 @@
+"""Ops that exchange values among workers. They run on the host, between compiled segments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from toolkit.engine import ops
+from toolkit.engine.dispatch import apply_all
+from toolkit.engine.op import WORLD, Effects, HostOnly, Op
+from toolkit.engine.replicas import Group
+from toolkit.engine.shapes import Spec
+from toolkit.engine.tensor import Array, Tensor, TensorLike
+
+
+@dataclass(frozen=True, eq=False)
+class Collective(Op, HostOnly):
+    """Writing WORLD keeps collectives in one order on all workers, and makes each a place where a step may fail."""
+
+    group: Group
+
+    costly = True
+
+    @property
+    def effects(self) -> Effects:
+        return Effects(writes=(WORLD,))
+
+
+class AllSum(Collective):
+    """Takes the worker's weight in the objective, then values. A worker of weight 0 adds nothing, not even a NaN."""
+
+    def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
+        for spec in inputs:
+            if not (spec.dtype.is_floating or spec.dtype.is_integer):
+                raise TypeError(f"Only numbers can be summed over workers, but got {spec.dtype.name}.")
+        return inputs[1:]
+
+    def forward_all(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return self.group.sum(inputs[1:], counted=bool(inputs[0]))
+
+    def backward(
+        self,
+        upstream: Sequence[Tensor | None],
+        outputs: Sequence[Tensor],
+        inputs: Sequence[Tensor],
+        needed: Sequence[bool],
+    ) -> Sequence[Tensor | None]:
+        # Each worker's gradients are yet to be multiplied by its own weight, which must then cancel.
+        weight = inputs[0]
+        given = {place: g * ops.cast(weight, g.dtype) for place, g in enumerate(upstream, 1) if g is not None}
+        sums = all_sum(self.group, list(given.values()), weight)
+        found = {place: ops.divide_no_nan(g, ops.cast(weight, g.dtype)) for place, g in zip(given, sums)}
+        return [found.get(place) for place in range(len(inputs))]
+
+
+@dataclass(frozen=True, eq=False)
+class AllGather(Collective):
+    """The workers' values, joined along an axis on which their sizes may differ."""
+
+    axis: int
+
+    def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
+        shape = inputs[0].shape
+        if not -len(shape) <= self.axis < len(shape):
+            raise ValueError(f"Cannot gather along axis {self.axis} of a value of shape {shape}.")
+        sizes = [None if axis == self.axis % len(shape) else size for axis, size in enumerate(shape)]
+        return (Spec(sizes, inputs[0].dtype),)
+
+    def forward_all(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return (np.concatenate(self.group.gather(inputs[0], "gather a tensor"), self.axis),)
+
+
+def all_sum(group: Group, values: Sequence[Tensor], weight: TensorLike = 1.0) -> Sequence[Tensor]:
+    """Each value summed over the workers in rank order, all in one exchange."""
+    return apply_all(AllSum(group), [ops.convert(weight), *values])
+
+
+def all_gather(group: Group, value: Tensor, axis: int) -> Tensor:
+    return apply_all(AllGather(group, axis), [value])[0]

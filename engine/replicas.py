@@ -1,0 +1,81 @@
+"""What layers, losses, optimizers and callbacks may know about running as one of several replicas."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+if TYPE_CHECKING:
+    from toolkit.engine.tensor import Array, Tensor
+    from toolkit.engine.variable import Variable
+
+T = TypeVar("T")
+Update = Callable[[list[Any], list["Variable"]], None]
+
+
+class Group(Protocol):
+    """The processes of a job. All of them must call `sum` and `gather` in the same order."""
+
+    rank: int
+    size: int
+
+    def sum(self, arrays: Sequence[Array], counted: bool = True) -> list[Array]: ...
+    def gather(self, value: T, purpose: str) -> list[T]: ...
+    def on_chief(self, action: Callable[[], T]) -> T: ...
+    def alone(self) -> AbstractContextManager[None]: ...
+
+
+# Set while this process is one of several workers.
+group: Group | None = None
+
+
+def is_chief() -> bool:
+    """Whether this is the process that prints, logs and saves."""
+    return group is None or group.rank == 0
+
+
+def on_chief(action: Callable[[], T]) -> T:
+    """Runs `action` on the chief only. Any other worker that calls this waits for it, and gets its result or error."""
+    return action() if group is None else group.on_chief(action)
+
+
+def alone() -> AbstractContextManager[None]:
+    """Within the block, collectives see this worker only, so that it can look into a step by itself."""
+    return nullcontext() if group is None else group.alone()
+
+
+class Replica:
+    """One of the copies of a step that each see a part of the batch. `context.state.replica` holds the running one.
+
+    What is minimized is the sum of each replica's loss times its `weight`. In `fit`, that is its fraction of the
+    batch, so a mean over its own rows needs no scaling. In `strategy.run` it is 1, as TensorFlow has it.
+    """
+
+    index: int
+    count: int
+    weight: Tensor | float = 1.0
+    total_weight: int
+
+    def sum(self, values: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Each value summed over the replicas."""
+        raise NotImplementedError
+
+    def denominator(self, count: Tensor, rows_only: bool) -> Tensor:
+        """What to divide a sum of `count` losses by. With `rows_only`, the count is proportional to the rows."""
+        raise NotImplementedError
+
+    def update(self, gradients: list[Any], variables: list[Variable], apply: Update) -> None:
+        """Has `apply` make one update from the gradients of all replicas."""
+        raise NotImplementedError
+
+    def with_mean(self, value: Tensor, use: Callable[[Tensor], None]) -> None:
+        """Gives `use` the weighted mean of the replicas' values, before the next update."""
+        use(value)
+
+    def before_read(self, variable: Variable) -> None: ...
+
+    def before_write(self, variable: Variable) -> None: ...
+
+    def settle(self) -> None:
+        """Brings the variables that replicas have written back into agreement."""

@@ -1,0 +1,139 @@
+"""The two kinds of replica: a worker's, and one of several that take turns in a process."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from toolkit.engine import context, dtypes, ops
+from toolkit.engine.collectives import all_sum
+from toolkit.engine.context import state
+from toolkit.engine.replicas import Group, Replica, Update
+from toolkit.engine.tensor import Tensor
+from toolkit.engine.variable import Variable
+
+# A value to sum over the workers, and what to do with the sum.
+Errand = tuple[Tensor, Callable[[Tensor], object]]
+
+
+class WorkerReplica(Replica):
+    """Keeps variables equal on all workers: what one writes is combined with the others' before it is read again.
+
+    Waiting for that read lets all of a step's metrics and batch statistics travel in one exchange.
+    """
+
+    def __init__(self, group: Group, share: Tensor | None = None, plain_rows: bool = False) -> None:
+        """With `plain_rows`, the rows that a loss sees are known to be those that `share` counts."""
+        self._plain_rows = plain_rows
+        self.group, self.index, self.count = group, group.rank, group.size
+        self.weight, self.total_weight = (1.0, group.size) if share is None else (share, 1)
+        self._recorder = state.recorder
+        self._written: dict[Variable, Tensor] = {}  # With the value that all workers last agreed on.
+        self._errands: list[Errand] = []
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with context.changed(replica=self):
+            yield
+            self.settle()
+
+    def sum(self, values: Sequence[Tensor]) -> Sequence[Tensor]:
+        return all_sum(self.group, values, self.weight)
+
+    def denominator(self, count: Tensor, rows_only: bool) -> Tensor:
+        if rows_only and self._plain_rows:
+            return count
+        return self._weighted(self.sum([ops.stop_gradient(count)])[0])
+
+    def update(self, gradients: list[Any], variables: list[Variable], apply: Update) -> None:
+        sums = self._exchange([self._weighted(gradient) for gradient in gradients])
+        with context.changed(replica=None):
+            apply(list(sums), variables)
+
+    def with_mean(self, value: Tensor, use: Callable[[Tensor], object]) -> None:
+        with context.changed(tapes=()):
+            errand = self._averaging(value, use)
+            if state.recorder is self._recorder:
+                self._errands.append(errand)
+            else:
+                errand[1](self.sum([errand[0]])[0])
+
+    def before_write(self, variable: Variable) -> None:
+        if variable not in self._written and not variable.is_stream and not variable.dtype.numpy.hasobject:
+            # The write may be inside a branch or a loop, whose values do not outlive it.
+            with context.changed(replica=None, recorder=self._recorder, tapes=()):
+                self._written[variable] = variable.read()
+
+    def before_read(self, variable: Variable) -> None:
+        if variable in self._written:
+            self.settle()
+
+    def settle(self) -> None:
+        if (self._written or self._errands) and state.recorder is self._recorder:
+            self._exchange([])
+
+    def _exchange(self, values: list[Tensor]) -> Sequence[Tensor]:
+        """Sums `values`, and takes along whatever is waiting to be settled."""
+        with context.changed(replica=None, tapes=()):
+            errands: list[Errand] = []
+            if state.recorder is self._recorder:
+                errands = [*self._errands, *(self._merging(*pair) for pair in self._written.items())]
+                self._errands, self._written = [], {}
+            sums = self.sum([*(value for value, _ in errands), *values])
+            for (_, use), total in zip(errands, sums):
+                use(total)
+        return sums[len(errands) :]
+
+    def _merging(self, variable: Variable, agreed: Tensor) -> Errand:
+        aggregation = str(getattr(variable.aggregation, "name", variable.aggregation)).lower()
+        if aggregation not in ("sum", "only_first_replica") or variable.dtype == dtypes.bool_:
+            return self._averaging(variable.read(), variable.assign)
+        if aggregation == "sum":
+            return variable - agreed, lambda change: variable.assign(agreed + change)
+        first = ops.zeros_like(agreed) if self.index else variable - agreed
+        return first, lambda change: variable.assign(agreed + change)
+
+    def _averaging(self, value: Tensor, use: Callable[[Tensor], object]) -> Errand:
+        """In double precision, so that the mean of equal values is that value."""
+
+        def finish(total: Tensor) -> None:
+            mean = total / self.total_weight
+            use(ops.cast(mean if value.dtype.is_floating else ops.floor(mean + 0.5), value.dtype))
+
+        return self._weighted(ops.cast(value, dtypes.float64)), finish
+
+    def _weighted(self, value: Tensor) -> Tensor:
+        return value * ops.cast(self.weight, value.dtype) if isinstance(self.weight, Tensor) else value
+
+
+class LocalReplica(Replica):
+    """Replicas in one process share its variables and take turns. Updates wait until the last has had its turn."""
+
+    def __init__(self, index: int, count: int) -> None:
+        self.index, self.count, self.total_weight = index, count, count
+        self.updates: list[tuple[list[Any], list[Variable], Update]] = []
+        self._recorder = state.recorder
+
+    def sum(self, values: Sequence[Tensor]) -> Sequence[Tensor]:
+        raise RuntimeError(
+            "The replicas of one process take turns, so they cannot exchange values within `run`. Return the values "
+            "and use `strategy.reduce`, or use MultiWorkerMirroredStrategy."
+        )
+
+    def denominator(self, count: Tensor, rows_only: bool) -> Tensor:
+        return count * self.count
+
+    def update(self, gradients: list[Any], variables: list[Variable], apply: Update) -> None:
+        if state.recorder is not self._recorder:
+            raise RuntimeError("With several replicas in a process, apply gradients outside any traced `if` or loop.")
+        self.updates.append((gradients, variables, apply))
+
+
+def apply_updates(replicas: Sequence[LocalReplica]) -> None:
+    if len({len(replica.updates) for replica in replicas}) > 1:
+        raise RuntimeError("Every replica must apply gradients equally often.")
+    for updates in zip(*(replica.updates for replica in replicas)):
+        _, variables, apply = updates[0]
+        apply([functools.reduce(ops.add, parts) for parts in zip(*(update[0] for update in updates))], variables)

@@ -1,0 +1,147 @@
+"""What `fit`, `evaluate` and `predict` do differently when there are several workers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from toolkit.callbacks.callback import Callback, Logs
+from toolkit.callbacks.callback_list import CallbackList
+from toolkit.distribute.group import MpiGroup
+from toolkit.distribute.replica import WorkerReplica
+from toolkit.distribute.sharding import ShardedSource
+from toolkit.engine import context, nest, ops
+from toolkit.engine.tensor import Operand
+from toolkit.engine.variable import Variable
+from toolkit.training import predicting, resuming
+from toolkit.training.batches import Batches
+from toolkit.training.sources import ArraySource, Source
+from toolkit.training.sources.streams import DatasetSource, IteratorSource
+
+if TYPE_CHECKING:
+    from toolkit.distribute.datasets import DistributedDataset
+
+
+class Workers:
+    def __init__(self, group: MpiGroup) -> None:
+        self.group = group
+        with context.init_scope(), context.changed(strategy=None):
+            self._share = Variable(np.float64(1), trainable=False, name="share")
+
+    def mirror(self, variables: Sequence[Variable | None]) -> None:
+        """Gives the variables the chief's values. None stands for one that this worker no longer holds."""
+        wanted = [each is not None and not each.dtype.numpy.hasobject for each in variables]
+        everywhere = map(all, zip(*self.group.gather(wanted, f"compare {len(wanted)} variables")))
+        stores = [each.storage for each, kept in zip(variables, everywhere) if kept and each is not None]
+        for store, array in zip(stores, self.group.broadcast([store.array for store in stores])):
+            if self.group.rank:
+                store.replace(array)
+
+    def mirror_model(self, model: Any) -> None:
+        self.mirror(resuming.model_variables(model))
+
+    def shard(self, source: Source) -> Source:
+        if not any(self.group.count(source.length != 0, "open data")) and isinstance(source, ArraySource):
+            return source
+        return ShardedSource(source, self.group, source.already_divided)
+
+    def shard_batch(self, batch: Batches) -> Batches:
+        """This worker's part of a batch that was passed by itself."""
+        source = IteratorSource(iter([batch.layout.assemble(batch.arrays)]))
+        return ShardedSource(source, self.group).peek() or batch
+
+    def elements(self, distributed: DistributedDataset) -> Iterator[Any]:
+        with closing(DatasetSource(distributed.dataset)) as whole:
+            source = ShardedSource(whole, self.group, distributed.already_divided)
+            source.restart()
+            while (part := source.peek()) is not None:
+                source.advance(1)
+                yield part.layout.assemble([ops.from_array(x if part.share else x[:0]) for x in part.arrays])
+
+    def callbacks(self, callbacks: Any) -> list[Callback]:
+        """The user's callbacks as this worker runs them, and then the one that keeps the workers in agreement."""
+        listed = CallbackList(callbacks).callbacks
+        if self.group.rank:
+            listed = [callback for callback in listed if not callback._chief_only]
+            for callback in listed:
+                if type(callback).__module__.startswith("toolkit.") and hasattr(callback, "verbose"):
+                    callback.verbose = 0
+        # Those that run last keep their order, and a backup must come after the decision to stop.
+        return [_Agreement(self), *listed]
+
+    def take(self, batches: Batches) -> None:
+        """Precedes each step."""
+        if self._share.storage.array != batches.share:
+            self._share.storage.replace(np.array(batches.share))
+
+    def call_step(self, strategy: Any, step: Callable[[Any], Any], data: Any, custom: bool) -> Any:
+        """Runs a step as this worker's replica. A custom step may return values of its own rows, to be averaged."""
+        if self.group.is_alone:
+            return step(data)
+        replica = WorkerReplica(self.group, self._share.read(), plain_rows=not custom)
+        with context.changed(strategy=strategy), replica.running():
+            logs, structure = nest.take_apart(step(data))
+            for place, value in enumerate(logs if custom else ()):
+                if isinstance(value, Operand) and value.dtype.is_floating:
+                    value = ops.convert(value)
+                    if not value.ndim:
+                        replica.with_mean(value, functools.partial(logs.__setitem__, place))
+        strategy._mirror_created()
+        return nest.assemble(structure, logs)
+
+    def predict_batch(self, model: Any, batches: Batches) -> Any:
+        """The outputs for all workers' parts of a batch, in rank order."""
+        outputs = predicting.predict_batch(model, batches)
+        parts = self.group.gather([outputs] if batches.share else [], "gather predictions")
+        return nest.map_structure(_join_rows, *[found for part in parts for found in part])
+
+
+def _join_rows(*parts: Any) -> Any:
+    if parts[0] is not None and not np.ndim(parts[0]):
+        raise ValueError("With several workers, every output of `predict` needs a row for each sample.")
+    return predicting.join(*parts)
+
+
+class _Agreement(Callback):
+    """If any worker's callbacks ask to stop, all stop. Each epoch starts from the chief's variables."""
+
+    _runs_last = True
+
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+
+    def _agree(self, flag: str) -> None:
+        setattr(self.model, flag, any(self._workers.group.count(bool(getattr(self.model, flag)), f"settle {flag}")))
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self._agree("stop_training")
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        self._workers.mirror_model(self.model)
+        self._agree("stop_training")
+
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        self._agree("stop_training")
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        self._agree("stop_training")
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        self._workers.mirror_model(self.model)
+
+    def on_test_begin(self, logs: Logs | None = None) -> None:
+        self._workers.mirror_model(self.model)
+        self._agree("stop_evaluating")
+
+    def on_test_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        self._agree("stop_evaluating")
+
+    def on_predict_begin(self, logs: Logs | None = None) -> None:
+        self._workers.mirror_model(self.model)
+
+    def on_predict_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        self._agree("stop_predicting")
