@@ -219,7 +219,12 @@ def concrete_ops():
         kind = pending.pop()
         pending += kind.__subclasses__()
         computes = {"forward", "forward_all"} & set(vars(kind)) and kind.__module__ != Op.__module__
-        if computes and kind.__module__.startswith("toolkit.engine.ops") and not issubclass(kind, HostOnly):
+        if (
+            computes
+            and not kind.__name__.startswith("_Eager")
+            and kind.__module__.startswith("toolkit.engine.ops")
+            and not issubclass(kind, HostOnly)
+        ):
             yield kind
 
 

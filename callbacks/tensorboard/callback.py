@@ -39,6 +39,8 @@ class TensorBoard(Callback):
         hparams: Settings for the HParams tab, to which the optimizer's are added. `{}` logs those alone.
     """
 
+    _chief_only = True
+
     def __init__(
         self,
         log_dir: str | os.PathLike[str] = "logs",
@@ -73,10 +75,12 @@ class TensorBoard(Callback):
         self._profiled_step = _first_profiled_step(profile_batch)
         self._timeline = Timeline()
         self._writers: dict[str, SummaryWriter] = {}
-        self._logged: dict[str, dict[str, int]] = {}  # By run and tag, the last step that an earlier `fit` wrote.
+        # By run and tag, the last step that an earlier `fit` wrote.
+        self._logged: dict[str, dict[str, int]] = {"train": {}, "validation": {}}
         self._displaced: dict[str, Choice] = {}
         self._drawn: object = None
-        self._started = self._resumed = False
+        self._started = self._resumed = self._wants_profile = False
+        self._steps_in_fit = 0
 
     def set_model(self, model: Any) -> None:
         super().set_model(model)
@@ -107,7 +111,7 @@ class TensorBoard(Callback):
             if self.model.built:
                 Projector(self.model, folder, self.embeddings_metadata)  # Checks the names of the layers.
         if self.hparams is not None:
-            self._write("", [values.hyperparameters({**_optimizer_settings(self.model), **self.hparams})], 0)
+            self._write("", [values.hyperparameters({**_optimizer_settings(self._optimizer), **self.hparams})], 0)
 
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         if not self._started and not self._resumed:
@@ -126,6 +130,7 @@ class TensorBoard(Callback):
 
     def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         self._give_back_defaults()
+        self._timeline.steps_in_epoch = batch + 1
         step = self._timeline.steps_before_epoch + batch + 1
         if self.update_freq != "epoch" and step % int(self.update_freq) == 0:
             numbers = dict(logs or {})
@@ -142,7 +147,9 @@ class TensorBoard(Callback):
         self._write("validation", _scalars("evaluation_{}_vs_iterations", logs or {}), step)
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
-        self._timeline.steps_in_epoch = self.model.steps_in_epoch
+        if epoch != self._timeline.epoch:  # A custom loop may call this hook alone.
+            TensorBoard.on_epoch_begin(self, epoch)
+        self._timeline.steps_in_epoch = self.model.steps_in_epoch or self._timeline.steps_in_epoch
         self._steps_in_fit += self._timeline.steps_in_epoch - self._first_step
         self._log_metrics(logs or {})
         step = self._timeline.epoch_step
@@ -150,12 +157,13 @@ class TensorBoard(Callback):
             self._log_graph()
         if self.histogram_freq and epoch % self.histogram_freq == 0:
             self._write("train", self._weight_values(), step)
-        if self.write_grads and epoch % (self.histogram_freq or 1) == 0:
+        within_fit = self.model.steps_in_epoch > 0
+        if self.write_grads and within_fit and epoch % (self.histogram_freq or 1) == 0:
             self._write("train", self._gradient_values(), step)
-        if self._wants_profile and self._steps_in_fit >= self._profiled_step:
+        if self._wants_profile and within_fit and self._steps_in_fit >= self._profiled_step:
             self._wants_profile = False
             self._write("train", self._profile_values(), step)
-        if self.embeddings_freq and epoch % self.embeddings_freq == 0 and self._writer("train").file:
+        if self.embeddings_freq and epoch % self.embeddings_freq == 0:
             Projector(self.model, local_folder(self.log_dir), self.embeddings_metadata).write()
 
     def clean_up(self) -> None:
@@ -177,13 +185,17 @@ class TensorBoard(Callback):
         if found and (file := self._writer(run).file):
             file.add_values(found, step)
 
+    @property
+    def _optimizer(self) -> Any:
+        return getattr(self.model, "optimizer", None)
+
     def _iterations(self) -> int:
-        return int(getattr(getattr(self.model, "optimizer", None), "iterations", 0))
+        return int(getattr(self._optimizer, "iterations", 0))
 
     def _log_metrics(self, logs: Logs) -> None:
         training = {name: value for name, value in logs.items() if not name.startswith("val_")}
         validation = {name.removeprefix("val_"): value for name, value in logs.items() if name.startswith("val_")}
-        if (rate := getattr(self.model.optimizer, "learning_rate", None)) is not None:
+        if (rate := getattr(self._optimizer, "learning_rate", None)) is not None:
             training.setdefault("learning_rate", rate)
         if self.write_steps_per_second:
             seconds = min(self._training_ended, time.perf_counter()) - self._epoch_began
@@ -249,11 +261,11 @@ def _as_code(text: str) -> str:
     return f"{fence} {' '.join(text.split())} {fence}"
 
 
-def _optimizer_settings(model: Any) -> dict[str, Any]:
-    config = model.optimizer.get_config() if hasattr(model.optimizer, "get_config") else {}
+def _optimizer_settings(optimizer: Any) -> dict[str, Any]:
+    config = optimizer.get_config() if hasattr(optimizer, "get_config") else {}
     named = {name: value.get("class_name") if isinstance(value, dict) else value for name, value in config.items()}
     settings = {name: value for name, value in named.items() if name != "name" and value is not None}
-    return {"optimizer": type(model.optimizer).__name__, **settings}
+    return {"optimizer": type(optimizer).__name__, **settings}
 
 
 def _count(name: str, value: Any) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.callbacks.tensorboard.writer import defaults
-from toolkit.engine import Spec, Variable, backends, context, nest, ops, trace
+from toolkit.engine import Spec, Variable, backends, context, nest, ops, replicas, trace
 from toolkit.engine.tensor import Array
 from toolkit.engine.variable import Storage
 
@@ -17,7 +17,7 @@ from toolkit.engine.variable import Storage
 def seconds_by_layer(model: Any) -> dict[str, float]:
     _, step, batch = model.last_train_step()
     traced = trace(step, *(Spec(array.shape, array.dtype) for array in batch))
-    with defaults.chosen(recording=False):
+    with _unnoticed():
         return dict(backends.explain(traced.graph, [*batch, *(x.peek() for x in traced.captured)]).seconds_by_scope)
 
 
@@ -26,7 +26,7 @@ def gradients(model: Any) -> dict[str, Array]:
     _, step, batch = model.last_train_step()
     journal: dict[Storage, Array] = {}
     try:
-        with context.changed(journal=journal), defaults.chosen(recording=False), _overhearing(model) as heard:
+        with context.changed(journal=journal), _unnoticed(), _overhearing(model) as heard:
             step(*(ops.from_array(array.copy()) for array in batch))
     finally:
         for storage, array in journal.items():
@@ -40,6 +40,13 @@ def by_path(arrays: dict[Variable, Array]) -> dict[str, Array]:
     for place, (variable, array) in enumerate(arrays.items()):
         named[f"{variable.path}_{place}" if variable.path in named else variable.path] = array
     return named
+
+
+@contextmanager
+def _unnoticed() -> Iterator[None]:
+    """Steps in the block write no summaries, and wait for no other worker."""
+    with defaults.chosen(recording=False), replicas.alone():
+        yield
 
 
 @contextmanager

@@ -206,6 +206,22 @@ def test_a_layers_own_summaries_go_to_the_train_run_at_logged_steps(tmp_path):
     assert not keras.summary.should_record_summaries()
 
 
+def test_a_custom_loop_can_drive_the_callback(tmp_path):
+    board = TensorBoard(tmp_path, histogram_freq=1, write_grads=True)
+    board.set_model(keras.Sequential([keras.Input((3,)), layers.Dense(1)]))
+    for epoch in range(2):
+        board.on_epoch_end(epoch, {"loss": 0.5 - epoch, "note": "text", "per_class": np.ones(3)})
+    found = read(tmp_path / "train")
+    assert {tag: found[tag] for tag in found if tag.startswith("epoch")} == {"epoch_loss": [(0, 0.5), (1, -0.5)]}
+
+
+def test_evaluate_alone_logs_at_the_optimizers_step(tmp_path):
+    model = classifier()
+    train(model, epochs=1)
+    loss, _ = model.evaluate(X, Y, verbose=0, callbacks=[TensorBoard(tmp_path)])
+    assert read(tmp_path / "validation")["evaluation_loss_vs_iterations"] == [(4, loss)]
+
+
 def test_an_unwritable_folder_fails_before_training(tmp_path):
     (tmp_path / "file").touch()
     model = classifier()

@@ -52,7 +52,8 @@ def _table(name: str, unit: str, first: int, old: list[float], new: list[float])
         yield f"The baseline has {len(old)} values, and this run {len(new)}."
     if first < min(len(old), len(new)):
         small = _relative(old[first], new[first]) < _ROUNDING
-        yield f"The first difference is {'small enough to be rounding' if small else 'larger than rounding usually is'}."
+        verdict = "small enough to be rounding" if small else "larger than rounding usually is"
+        yield f"The first difference is {verdict}."
 
 
 def _cell(value: float | None) -> str:

@@ -25,6 +25,11 @@ Value = Any  # A JAX array, or the tracer that stands for one.
 _FULL = lax.Precision.HIGHEST
 
 
+def _once(step_function: Callable[..., Value]) -> Callable[..., Value]:
+    """XLA may compute a value anew for each use and round each copy differently, which a step turns into a whole 1."""
+    return lambda *inputs: lax.optimization_barrier(step_function(*inputs))  # type: ignore[no-untyped-call]
+
+
 def _floor_divide(x: Value, y: Value) -> Value:
     return jnp.where(y == 0, x / y if x.dtype.kind == "f" else 0, jnp.floor_divide(x, y))
 
@@ -36,7 +41,7 @@ def _power(x: Value, y: Value) -> Value:
 
 
 _AS_IN_NUMPY = """
-    add subtract multiply divide mod negative absolute sign floor ceil rint maximum minimum sqrt exp expm1 log log1p
+    add subtract multiply divide mod negative absolute sign maximum minimum sqrt exp expm1 log log1p
     sin cos tanh arctan2 equal not_equal less less_equal greater greater_equal bitwise_and bitwise_or bitwise_xor
     invert left_shift right_shift where
 """
@@ -44,7 +49,10 @@ ELEMENTWISE: dict[str, Callable[..., Value]] = {
     **{name: getattr(jnp, name) for name in _AS_IN_NUMPY.split()},
     "identity": lambda x: x,
     "stop_gradient": lambda x: x,
-    "floor_divide": _floor_divide,
+    "floor": _once(jnp.floor),
+    "ceil": _once(jnp.ceil),
+    "rint": _once(jnp.rint),
+    "floor_divide": _once(_floor_divide),
     "power": _power,
     "relu": lambda x: jnp.maximum(x, 0),
     "sigmoid": lax.logistic,
@@ -58,6 +66,8 @@ def _ints(sizes: Sequence[int]) -> tuple[int, ...]:
 
 
 def _cast(op: Cast, x: Value) -> Value:
+    if x.dtype.kind == "f" and op.dtype.is_integer:
+        return _once(jnp.astype)(x, op.dtype.numpy)
     return (x if op.dtype.is_complex else jnp.real(x)).astype(op.dtype.numpy)
 
 

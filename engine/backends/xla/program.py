@@ -22,6 +22,9 @@ from toolkit.engine.tensor import Array
 from toolkit.engine.tracing.graph import Graph
 from toolkit.engine.variable import Storage, write_lock
 
+# For a CPU, XLA would drop optimization barriers before it fuses, and fusing is what they are there to stop.
+_OPTIONS = {"cpu": {"xla_disable_hlo_passes": "cse_barrier_expander"}}
+
 
 class Program:
     """A graph as one XLA program, which takes over the buffers of the variables that it writes.
@@ -35,7 +38,7 @@ class Program:
         self._written = variables_among(graph.effects.writes)
         self._read = [v for v in variables_among(graph.effects.reads) if v not in set(self._written)]
         self._has_checks = WORLD in graph.effects.writes
-        self._compiled = jax.jit(self._step, donate_argnums=0)
+        self._by_platform: dict[str, Any] = {}
 
     def _step(self, written: Values, read: Values, inputs: Values, failures: Value) -> tuple[Values, Values, Value]:
         """Once a run has failed, those queued behind it change nothing either, and are counted with it."""
@@ -45,6 +48,11 @@ class Program:
         if self._has_checks:
             updated = [jnp.where(lowering.passed, new, old) for new, old in zip(updated, written)]
         return updated, outputs, failures + ~lowering.passed
+
+    def _compiled(self, platform: str) -> Any:
+        if platform not in self._by_platform:
+            self._by_platform[platform] = jax.jit(self._step, donate_argnums=0, compiler_options=_OPTIONS.get(platform))
+        return self._by_platform[platform]
 
     def __call__(self, arrays: Sequence[Array], repeat: int = 1) -> Sequence[Array]:
         while True:
@@ -68,7 +76,7 @@ class Program:
             calls = ((latest[0][0], read, inputs, latest[0][2]) for _ in range(repeat))
             try:
                 # Each result is stored without a return to Python, where Ctrl-C could drop the only live buffers.
-                latest.extend(itertools.starmap(self._compiled, calls))
+                latest.extend(itertools.starmap(self._compiled(device.platform), calls))
             finally:
                 for storage, value in zip(storages, latest[0][0]):
                     storage.hold_on_device(value)
