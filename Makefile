@@ -3,13 +3,25 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := engine layers optimizers callbacks
 
-.PHONY: demo test test-all lint typed-tree
+PEERS := .venv-peers
+
+.PHONY: demo test test-all bench lint typed-tree
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m toolkit.examples.mnist
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n auto
+
+# The slow tests, the tests against real Keras and onnxruntime, and the conformance suite on the other backends.
+test-all: $(VENV)/.installed-dev $(PEERS)/.installed
+	TOOLKIT_PEER_PYTHON=$(abspath $(PEERS))/bin/python $(BIN)/python -m pytest -n auto -m ""
+	TOOLKIT_BACKEND=numpy $(BIN)/python -m pytest -n auto tests/conformance
+	TOOLKIT_BACKEND=xla $(BIN)/python -m pytest -n auto tests/conformance
+
+# For a part of it: make bench ARGS="cnn --peers torch --rounds 1"
+bench: $(VENV)/.installed $(PEERS)/.installed
+	$(BIN)/python benchmarks/compare.py --peer-python $(PEERS)/bin/python $(ARGS)
 
 lint: $(VENV)/.installed-dev typed-tree
 	$(BIN)/ruff check .
@@ -31,4 +43,9 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(PEERS)/.installed:
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet torch==2.13.0 tensorflow-cpu keras==3.15.1 jax pandas pillow pytest
 	touch $@

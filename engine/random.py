@@ -12,7 +12,7 @@ import hashlib
 import itertools
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -109,7 +109,6 @@ class Generator:
 
 _root = int.from_bytes(os.urandom(8))
 _seeds_drawn = itertools.count()
-on_set_seed: list[Callable[[int], None]] = []  # Restart the streams that are kept elsewhere.
 global_generator = Generator(derive(_root), "global_seed_generator")
 _global_storage = global_generator.state.storage
 
@@ -119,8 +118,6 @@ def set_seed(seed: int) -> None:
     global _root, _seeds_drawn
     _root, _seeds_drawn = int(seed), itertools.count()
     global_generator.state.storage.replace(_key_array(derive(_root)))
-    for restart in on_set_seed:
-        restart(_root)
 
 
 def get_state() -> tuple[int, int, Array]:

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar, cast
 
 from toolkit.engine import context, ops, serialization
 from toolkit.engine.autodiff.indexed_slices import IndexedSlices
-from toolkit.engine.dtypes import DType
+from toolkit.engine.dtypes import DType, float32
 from toolkit.engine.serialization import builtin, is_library, parameters_of
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.engine.tracing.branches import cond
@@ -21,6 +21,7 @@ from toolkit.optimizers.state import LearningRate, OptimizerState
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_SMALLEST_NORMAL = 2.0**-126
 _step_results: ContextVar[dict[Any, Any] | None] = ContextVar("step_results", default=None)
 
 
@@ -196,8 +197,15 @@ class Optimizer(OptimizerState):
                 if (decay := self._decay_of(variable)) is not None and self._use_weight_decay(variable):
                     variable.assign_sub(variable * decay * rates[variable.dtype])
                 self.update_step(gradient, variable, rates[variable.dtype])
+                self._flush_denormals(variable)
         finally:
             _step_results.reset(token)
+
+    def _flush_denormals(self, variable: Variable) -> None:
+        """Without gradients, an average decays to the smallest denormals and stays there. Many CPUs are slow on those."""
+        for name in ("momentum", "velocity"):
+            if (slot := self._slots.get((variable, name))) is not None and slot.dtype is float32:
+                slot.assign(ops.where(ops.absolute(slot) < _SMALLEST_NORMAL, 0, slot))
 
     def _begin_update(self) -> None:
         """Where a rule advances state that all variables share."""

@@ -182,3 +182,11 @@ def test_v1_optimizer_takes_on_new_variables():
     optimizer.apply_gradients([(1.0, x), (1.0, y)])
     assert (float(x), float(y)) == (-2.5, -1)
     assert optimizer.variables()[-1] is optimizer.get_slot(y, "momentum")
+
+
+def test_an_average_without_gradients_decays_to_zero_and_not_to_a_denormal():
+    weight, optimizer = Variable([1.0]), optimizers.SGD(1.0, momentum=0.9)
+    step = engine.trace(lambda gradient: optimizer.apply([gradient], [weight]), Spec((1,)))
+    step.run([np.float32([1])])
+    step.run([np.float32([0])], repeat=1000)
+    assert optimizer.variables[-1].numpy().tolist() == [0]
