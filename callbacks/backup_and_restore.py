@@ -8,6 +8,7 @@ from pathlib import Path
 
 from toolkit.callbacks.callback import Callback, Logs, Stage
 from toolkit.callbacks.periodic import StepCounter
+from toolkit.engine import replicas
 from toolkit.engine.errors import DataLossError
 
 
@@ -39,14 +40,13 @@ class BackupAndRestore(Callback):
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
         self._steps.since_last = 0
-        os.makedirs(self.backup_dir, exist_ok=True)
         for source in self.model._sources_that_cannot_rewind():
             warnings.warn(
                 f"{source} cannot be rewound, so a resumed run restores everything but the position in the data, and "
                 "will not match an unbroken one. For an exact resume use arrays, a Dataset or a PyDataset.",
                 stacklevel=2,
             )
-        found = [path for path in (self._latest, self._previous) if path.exists()]
+        found = replicas.on_chief(self._find_backups)
         for path in found:
             try:
                 self.model._restore_backup(path)
@@ -55,7 +55,11 @@ class BackupAndRestore(Callback):
                 if path == found[-1]:
                     raise
                 warnings.warn(f"{error} Resuming from the backup before it.", stacklevel=2)
-                path.unlink()
+                replicas.on_chief(path.unlink)
+
+    def _find_backups(self) -> list[Path]:
+        os.makedirs(self.backup_dir, exist_ok=True)
+        return [path for path in (self._latest, self._previous) if path.exists()]
 
     def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
         self._steps.begin(batch)
@@ -69,7 +73,7 @@ class BackupAndRestore(Callback):
             self._save()
 
     def on_train_end(self, logs: Logs | None = None) -> None:
-        if self.delete_checkpoint and not self.model._run_diverged():
+        if self.delete_checkpoint and replicas.is_chief() and not self.model._run_diverged():
             for path in (self._previous, self._latest):
                 path.unlink(missing_ok=True)
             if not os.listdir(self.backup_dir):
@@ -77,6 +81,6 @@ class BackupAndRestore(Callback):
 
     def _save(self) -> None:
         if not self.model._run_diverged():
-            if self.double_checkpoint and self._latest.exists():
+            if self.double_checkpoint and replicas.is_chief() and self._latest.exists():
                 self._latest.replace(self._previous)
             self.model._save_backup(self._latest)

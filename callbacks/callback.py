@@ -23,6 +23,7 @@ class Callback:
     params: dict[str, Any] = None  # type: ignore[assignment]
     _model: Any = None
     _runs_last = False
+    _chief_only = False  # Whether other workers leave this callback out.
 
     def __init__(self) -> None:
         pass

@@ -14,6 +14,8 @@ from toolkit.callbacks.callback import Callback, Logs
 class CSVLogger(Callback):
     """Writes a row per epoch to `filename`, after the rows already there if `append`. A missing value is "NA"."""
 
+    _chief_only = True
+
     def __init__(self, filename: str | os.PathLike[str], separator: str = ",", append: bool = False) -> None:
         if len(separator) != 1:
             raise ValueError(f"`separator` must be one character, but is {separator!r}.")

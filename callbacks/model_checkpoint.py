@@ -8,6 +8,7 @@ from typing import Any
 from toolkit.callbacks.callback import Logs, Stage
 from toolkit.callbacks.monitor import MonitorCallback
 from toolkit.callbacks.periodic import StepCounter
+from toolkit.engine import replicas
 
 
 class ModelCheckpoint(MonitorCallback):
@@ -72,7 +73,8 @@ class ModelCheckpoint(MonitorCallback):
             path = self.filepath.format(**fields)
         except (KeyError, IndexError) as error:
             raise KeyError(f"{self.filepath!r} has the field {error}, but there are only {sorted(fields)}.") from None
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        if replicas.is_chief():
+            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
         (self.model.save_weights if self.save_weights_only else self.model.save)(path, overwrite=True)
         return path
 

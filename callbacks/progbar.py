@@ -138,6 +138,7 @@ def _duration(seconds: float) -> str:
 class ProgbarLogger(Callback):
     """Shows the progress of `fit`, `evaluate` and `predict`, which add it themselves unless `verbose=0`."""
 
+    _chief_only = True
     _bar: Progbar | None = None
     _fitting = False
     _done = 0

@@ -7,6 +7,7 @@ from typing import Any
 
 from toolkit.callbacks.callback import Callback, Logs, Stage
 from toolkit.callbacks.monitor import MonitorCallback
+from toolkit.engine import replicas
 
 
 class EarlyStopping(MonitorCallback):
@@ -78,5 +79,6 @@ class TerminateOnNaN(Callback):
         if loss is not None and not math.isfinite(loss):
             if self.raise_error:
                 raise RuntimeError(f"The loss is {loss} at batch {batch}.")
-            print(f"Batch {batch}: the loss is {loss}, so training stops.")
+            if replicas.is_chief():
+                print(f"Batch {batch}: the loss is {loss}, so training stops.")
             self.model.stop_training = True

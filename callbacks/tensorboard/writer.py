@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 from toolkit.callbacks.tensorboard.events import EventFile, Value
+from toolkit.engine import replicas
 from toolkit.engine.context import state
 
 
@@ -44,10 +45,10 @@ defaults = Defaults()
 
 
 class SummaryWriter:
-    """Where summaries go: a new event file in `logdir`, or nowhere if that is None."""
+    """Where summaries go: a new event file in `logdir`, or nowhere if that is None or this is not the chief."""
 
     def __init__(self, logdir: str | os.PathLike[str] | None, filename_suffix: str = "") -> None:
-        self.file = None if logdir is None else EventFile(logdir, filename_suffix)
+        self.file = None if logdir is None or not replicas.is_chief() else EventFile(logdir, filename_suffix)
         self._closed = False
 
     def as_default(self, step: Any = None) -> AbstractContextManager[SummaryWriter]:

@@ -1,4 +1,4 @@
-"""Giving each worker its part of every batch, so that each sample counts once and all workers take equally many steps."""
+"""Giving each worker its part of every batch, so that each sample counts once and all take equally many steps."""
 
 from __future__ import annotations
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from toolkit.callbacks.callback import Callback, Logs
+from toolkit.callbacks.callback import Callback, Logs, Stage
 from toolkit.callbacks.callback_list import CallbackList
 from toolkit.distribute.group import MpiGroup
 from toolkit.distribute.replica import WorkerReplica
@@ -73,13 +73,28 @@ class Workers:
         # Those that run last keep their order, and a backup must come after the decision to stop.
         return [_Agreement(self), *listed]
 
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Around a call that all workers make. Variables that the loop makes for itself are not mirrored."""
+        with self.group.sharing_failures(), context.changed(strategy=None):
+            yield
+
+    def pool_causes(self, find: Callable[[], tuple[bool, str]]) -> str:
+        """Why the loss is not finite, according to the first worker that is sure."""
+        with self.group.alone():
+            own = find()
+        causes = self.group.gather(own, "explain the loss")
+        return next((f"On worker {rank}: {cause}" for rank, (sure, cause) in enumerate(causes) if sure), causes[0][1])
+
     def take(self, batches: Batches) -> None:
         """Precedes each step."""
         if self._share.storage.array != batches.share:
             self._share.storage.replace(np.array(batches.share))
 
-    def call_step(self, strategy: Any, step: Callable[[Any], Any], data: Any, custom: bool) -> Any:
+    def call_step(self, model: Any, stage: Stage, data: Any) -> Any:
         """Runs a step as this worker's replica. A custom step may return values of its own rows, to be averaged."""
+        step, strategy = getattr(model, f"{stage}_step"), model._strategy
+        custom = any(map(model._overrides, (f"{stage}_step", "compute_loss", "compute_metrics")))
         if self.group.is_alone:
             return step(data)
         replica = WorkerReplica(self.group, self._share.read(), plain_rows=not custom)

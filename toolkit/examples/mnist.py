@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from toolkit import layers
 SAMPLE = Path(__file__).with_name("mnist_sample.npz")  # Its credit and licence are in mnist_sample.md.
 BATCH_SIZE = 64
 CLASSES = 10
+STRATEGIES = {"mirrored": "MirroredStrategy", "multi_worker_mirrored": "MultiWorkerMirroredStrategy"}
 
 
 def load_digits(source: str) -> Any:
@@ -52,18 +54,21 @@ def main() -> None:
     parser.add_argument("--log-dir", default="logs/mnist", help="for TensorBoard's logs and the saved model")
     parser.add_argument("--data", default=str(SAMPLE), help="a full mnist.npz, or 'download' (default: 6,000 digits)")
     parser.add_argument("--run-eagerly", action="store_true", help="run op by op, without compiling")
+    parser.add_argument("--strategy", choices=STRATEGIES, help="start multi_worker_mirrored with `mpiexec -n 2 ...`")
     args = parser.parse_args()
     try:
         train, test = load_digits(args.data)
     except (OSError, KeyError, TypeError, ValueError) as error:
         parser.error(f"cannot read MNIST (x_train, y_train, x_test, y_test) from {args.data!r}: {error}")
 
+    strategy = getattr(keras.distribute, STRATEGIES[args.strategy])() if args.strategy else None
     keras.utils.set_random_seed(0)
     count = len(train[0])
     train_batches = keras.data.Dataset.from_tensor_slices(train).shuffle(count).repeat().batch(BATCH_SIZE).map(prepare)
     test_batches = keras.data.Dataset.from_tensor_slices(test).batch(BATCH_SIZE).map(prepare)
 
-    model = build_model()
+    with strategy.scope() if strategy else nullcontext():
+        model = build_model()
     model.run_eagerly = args.run_eagerly
     model.summary()
     model.fit(
@@ -74,11 +79,13 @@ def main() -> None:
         callbacks=[keras.callbacks.TensorBoard(args.log_dir)],
     )
     loss, accuracy = model.evaluate(test_batches, verbose=0)
-    print(f"Test loss: {loss:.4f}")
-    print(f"Test accuracy: {accuracy:.4f}")
-
     path = os.path.join(args.log_dir, "mnist.keras")
     model.save(path)
+    if strategy and not strategy.is_chief:
+        return
+
+    print(f"Test loss: {loss:.4f}")
+    print(f"Test accuracy: {accuracy:.4f}")
     _, accuracy = keras.saving.load_model(path).evaluate(test_batches, verbose=0)
     print(f"Saved to {path} and loaded again, with accuracy {accuracy:.4f}")
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from toolkit.engine import Spec, context, extras, nest, trace
+from toolkit.engine import Spec, context, extras, nest, replicas, trace
 
 OPSET = 18
 NEWEST_OPSET = 23
@@ -42,8 +42,8 @@ def export_model(
         input_names = _names(arguments[0] if len(arguments) == 1 else arguments, "input")
         output_names = _names(traced.structured_outputs, "output")
         content = to_onnx(traced, model.name, input_names, output_names, opset)
-    write_atomically(filepath, content)
-    if verbose or verbose is None:
+    replicas.on_chief(lambda: write_atomically(filepath, content))
+    if (verbose or verbose is None) and replicas.is_chief():
         print(
             f"Exported {model.name!r} to {os.fspath(filepath)}, with inputs {input_names} and outputs {output_names}."
         )

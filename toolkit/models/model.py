@@ -42,6 +42,7 @@ class Model(Trainer):
 
     def __init__(self, inputs: Any = None, outputs: Any = None, name: str | None = None, **kwargs: Any) -> None:
         super().__init__(name=name, **kwargs)
+        self._adopt_strategy()
         if inputs is not None or outputs is not None:
             self._graph = LayerGraph.between(inputs, outputs)
             self._graph_layers = [layer for layer in self._graph.operations if isinstance(layer, Layer)]

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from toolkit.engine import nest
+from toolkit.engine import nest, replicas
 from toolkit.engine.variable import Variable
 from toolkit.layers.layer import Layer
 from toolkit.layers.symbolic import KerasTensor, Node
@@ -31,6 +31,8 @@ def print_summary(
     show_trainable: bool,
     layer_range: Sequence[str] | None,
 ) -> None:
+    if print_fn is None and not replicas.is_chief():
+        return
     connected = not _is_chain(model)
     headers = [
         "Layer (type)",

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from toolkit.engine import context
+from toolkit.engine import context, replicas
 from toolkit.engine.errors import NotFoundError
 from toolkit.engine.random import Generator
 from toolkit.engine.tracking import Trackable
@@ -100,8 +100,12 @@ class Checkpoint(Trackable):
                     tree.put(path, item.peek())
                 elif _is_iterator(item):
                     tree.put(path, np.frombuffer(json.dumps(item.position()).encode(), np.uint8))
-        os.makedirs(os.path.dirname(prefix) or ".", exist_ok=True)
-        atomic.write_atomically(prefix + SUFFIX, hdf5.encode(tree))
+
+        def store() -> None:
+            os.makedirs(os.path.dirname(prefix) or ".", exist_ok=True)
+            atomic.write_atomically(prefix + SUFFIX, hdf5.encode(tree))
+
+        replicas.on_chief(store)
         return prefix
 
     def save(self, file_prefix: Path, options: None = None) -> str:

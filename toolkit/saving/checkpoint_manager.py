@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from toolkit.engine import replicas
 from toolkit.saving import atomic, limits
 from toolkit.saving.checkpoint import SUFFIX, Checkpoint
 
@@ -17,7 +18,8 @@ _INDEX = "checkpoints.json"
 
 
 def write_index(folder: Folder, prefixes: Sequence[str]) -> None:
-    atomic.write_atomically(Path(folder, _INDEX), json.dumps([os.path.basename(path) for path in prefixes]).encode())
+    index = json.dumps([os.path.basename(path) for path in prefixes]).encode()
+    replicas.on_chief(lambda: atomic.write_atomically(Path(folder, _INDEX), index))
 
 
 def read_index(folder: Folder) -> list[str]:
@@ -85,7 +87,7 @@ class CheckpointManager:
         everything = [*(path for path in self.checkpoints if path != prefix), prefix]
         self.checkpoints = everything[-(self._max_to_keep or 0) :]
         write_index(self.directory, self.checkpoints)  # First, so that it never lists a deleted file.
-        for old in everything[: -len(self.checkpoints)]:
+        for old in everything[: -len(self.checkpoints)] if replicas.is_chief() else ():
             self._retire(Path(old + SUFFIX))
         return prefix
 

@@ -7,7 +7,7 @@ import json
 import os
 from typing import Any
 
-from toolkit.engine import context
+from toolkit.engine import context, replicas
 from toolkit.engine.serialization import serialize, sharing
 from toolkit.saving import atomic, container, extras, hdf5, legacy_weights, weight_tree
 from toolkit.saving.hdf5 import Group
@@ -34,6 +34,10 @@ def save_model(
         raise ValueError("`zipped=False` is not supported, because a folder cannot be replaced in one step.")
     if format is None or save_format not in (None, format):
         raise ValueError(f"A model's file must end in `.keras`, or `.h5` for the legacy format, but got {path!r}.")
+    replicas.on_chief(lambda: _write_model(model, path, overwrite, format, include_optimizer))
+
+
+def _write_model(model: Any, path: str, overwrite: bool, format: str, include_optimizer: bool) -> None:
     _check_target(path, overwrite)
     with context.init_scope(), sharing():
         config = extras.for_keras(serialize(model))
@@ -66,20 +70,29 @@ def _save_legacy(model: Any, config: dict[str, Any], path: str) -> None:
     if weight_tree.collect(model)[1]:
         raise ValueError("The `.h5` format has no place for this model's vocabularies. Save it as `.keras`.")
     origin = {"backend": "tensorflow", "keras_version": extras.KERAS_VERSION}
+    config = _under_registered_names(config)
     training = config.pop("compile_config", None)
     tree = Group(model_config=json.dumps(config), **origin)
     tree["model_weights"] = legacy_weights.collect(model)
     tree["model_weights"].attrs |= origin
     tree[extras.GROUP] = extras.collect(model)
     if training and training.get("optimizer"):
-        optimizer = training.pop("optimizer")
-        optimizer = {
-            "class_name": optimizer["registered_name"] or optimizer["class_name"],
-            "config": optimizer["config"],
-        }
+        optimizer = {key: training["optimizer"][key] for key in ("class_name", "config")}
+        del training["optimizer"]
         tree.attrs["training_config"] = json.dumps(training | {"optimizer_config": optimizer})
         tree["optimizer_weights"] = legacy_weights.group_of(model.optimizer.variables)
     atomic.write_atomically(path, hdf5.encode(tree))
+
+
+def _under_registered_names(config: Any) -> Any:
+    """The legacy format finds a user's class by `class_name` alone."""
+    if isinstance(config, list):
+        return [_under_registered_names(item) for item in config]
+    if not isinstance(config, dict):
+        return config
+    is_registered = config.get("registered_name") and not config.get("module")
+    renamed = {"class_name": config["registered_name"]} if is_registered else {}
+    return {key: _under_registered_names(value) for key, value in config.items()} | renamed
 
 
 def save_weights(model: Any, filepath: Path, overwrite: bool = True, max_shard_size: float | None = None) -> None:
@@ -91,6 +104,10 @@ def save_weights(model: Any, filepath: Path, overwrite: bool = True, max_shard_s
         raise ValueError(f"The name of a weights file must end in `.weights.h5`, but got {path!r}.")
     if not (model.built or model.weights):
         raise ValueError(f"Model {model.name!r} has no weights to save yet. Call it on a batch, or `build` it, first.")
+    replicas.on_chief(lambda: _write_weights(model, path, overwrite))
+
+
+def _write_weights(model: Any, path: str, overwrite: bool) -> None:
     _check_target(path, overwrite)
     with context.init_scope():
         tree, _ = weight_tree.collect(model)

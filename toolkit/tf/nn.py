@@ -7,6 +7,7 @@ from typing import Any
 
 import toolkit
 from toolkit.engine import Tensor, ops
+from toolkit.engine.context import state
 from toolkit.engine.ops import neural, rearranging, sampling, sizes, statistics
 from toolkit.engine.ops.seeded_streams import stream
 from toolkit.engine.ops.sizes import constant
@@ -416,26 +417,26 @@ def ctc_loss(
     return toolkit.ops.ctc_loss(labels, scores, label_length, logit_length, blank_index or 0)
 
 
-def _replicas() -> int:
-    return int(toolkit.distribute.get_strategy().num_replicas_in_sync)
-
-
 def compute_average_loss(
     per_example_loss: TensorLike, sample_weight: TensorLike = None, global_batch_size: Any = None
 ) -> Tensor:
     """This replica's share of the mean loss over the batch that all replicas hold together."""
     losses = ops.as_float(per_example_loss)
-    count = ops.dims(losses)[0] * _replicas() if global_batch_size is None else global_batch_size
+    count = ops.cast(ops.dims(losses)[0] if global_batch_size is None else global_batch_size, losses.dtype)
+    if (replica := state.replica) is not None and global_batch_size is None:
+        count = replica.denominator(count, rows_only=False)
+    elif replica is not None:
+        count *= ops.cast(replica.weight, losses.dtype)
     if sample_weight is not None:
         weights = ops.cast(sample_weight, losses.dtype)
         weights = ops.squeeze(weights, range(losses.ndim, weights.ndim))
         losses = losses * ops.expand_dims(weights, range(weights.ndim, losses.ndim))
-    return ops.divide_no_nan(ops.reduce_sum(losses), ops.cast(count, losses.dtype))
+    return ops.divide_no_nan(ops.reduce_sum(losses), count)
 
 
 def scale_regularization_loss(regularization_loss: TensorLike) -> Tensor:
     """This replica's share of a loss that every replica computes."""
-    return ops.reduce_sum(regularization_loss) / _replicas()
+    return ops.reduce_sum(regularization_loss) / (state.replica.total_weight if state.replica else 1)
 
 
 saved_as_activations(elu, gelu, leaky_relu, relu, relu6, selu, silu)

@@ -78,13 +78,15 @@ class Batches:
     """What one call of a step works on.
 
     Without `order`, `arrays` are one batch. With it they are a whole data set, each row of `order` lists the samples
-    of one batch, and the batches from row `first` on are still to do.
+    of one batch, and the batches from row `first` on are still to do. With several workers, `share` is the fraction
+    of the step's rows that are this one's.
     """
 
     layout: Layout
     arrays: list[Array]
     order: Array | None = None
     first: int = 0
+    share: float = 1.0
 
     def __len__(self) -> int:
         return 1 if self.order is None else len(self.order) - self.first

@@ -23,6 +23,8 @@ from toolkit.training.outputs import Outputs
 from toolkit.training.resetting import MetricResetter
 
 if TYPE_CHECKING:
+    from toolkit.distribute import Strategy
+    from toolkit.distribute.workers import Workers
     from toolkit.metrics import Mean, Metric
     from toolkit.training.compiled_loss import CompiledLoss
     from toolkit.training.compiled_metrics import CompiledMetrics
@@ -38,6 +40,8 @@ class Compilable(Layer):
     check_finite = True
     steps_per_execution = 1
     jit_compile: Any = "auto"
+    _strategy: Strategy | None = None
+    _workers: Workers | None = None
     _loss_tracker: Mean | None = None
     _compile_loss: CompiledLoss | None = None
     _compile_metrics: CompiledMetrics | None = None
@@ -71,6 +75,7 @@ class Compilable(Layer):
         from toolkit.training.compiled_loss import CompiledLoss
         from toolkit.training.compiled_metrics import CompiledMetrics
 
+        self._adopt_strategy()
         optimizer = None if optimizer is None else optimizers.get(optimizer)
         losses, scores = CompiledLoss(loss, loss_weights), None
         if metrics or weighted_metrics:
@@ -85,6 +90,10 @@ class Compilable(Layer):
             "weighted_metrics": weighted_metrics,
         }
         self._invalidate_traces()
+
+    def _adopt_strategy(self) -> None:
+        if (strategy := context.state.strategy) is not None:
+            self._strategy, self._workers = strategy, strategy._workers
 
     def get_compile_config(self) -> dict[str, Any] | None:
         """The arguments of `compile`, serialized, or None for a model that is not compiled."""
@@ -164,7 +173,8 @@ class Compilable(Layer):
     ) -> Tensor:
         """The compiled loss, plus the layers' own losses from regularizers and `add_loss`."""
         terms = self._compile_loss.terms(y, self._as_outputs(y_pred), sample_weight) if self._compile_loss else []
-        terms += [ops.reduce_sum(loss) for loss in self.losses]
+        own = [ops.reduce_sum(loss) for loss in self.losses]
+        terms += own if (replica := context.state.replica) is None else [loss / replica.total_weight for loss in own]
         if not terms:
             raise ValueError("The model has no loss. Pass `loss` to `compile`, or call `add_loss` in a layer.")
         total = functools.reduce(ops.add, terms)
@@ -217,10 +227,13 @@ class Compilable(Layer):
         with GradientTape() as tape:
             y_pred, loss = self._outputs_and_loss(x, y, sample_weight, training=True)
             scaled = self.optimizer.scale_loss(loss)
+        weights = self.trainable_weights
+        # Workers leave compiled code to exchange their metrics, by when the activations had better be done with.
+        gradients = tape.gradient(scaled, weights) if weights and context.state.replica is not None else None
         # Metrics check labels. With every check before the update, a failed step has no weights to put back.
         logs = self._update_step_metrics(x, y, y_pred, sample_weight, loss)
-        if weights := self.trainable_weights:
-            self._apply_step_gradients(weights, tape.gradient(scaled, weights))
+        if weights:
+            self._apply_step_gradients(weights, gradients or tape.gradient(scaled, weights))
         else:
             warnings.warn(f"Model {self.name!r} has no trainable weights, so training changes nothing.", stacklevel=2)
         return logs

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.engine import ops
+from toolkit.engine.context import state
 from toolkit.engine.tensor import Array, Tensor
 from toolkit.engine.variable import all_or_nothing
 from toolkit.training.batches import Batches
@@ -38,29 +40,43 @@ def rehearsal() -> Iterator[None]:
 
 def guard_loss(loss: Tensor) -> None:
     if guarding.get():
-        ops.check(ops.is_finite(loss), NonFiniteLossError, loss)
+        if state.replica is None:
+            _require_finite(loss)
+        else:
+            state.replica.with_mean(ops.reduce_sum(loss), _require_finite)
+
+
+def _require_finite(loss: Tensor) -> None:
+    ops.check(ops.is_finite(loss), NonFiniteLossError, loss)
 
 
 def find_cause(model: Any, batches: Batches, offset: int, rerun: Callable[[], Any]) -> str:
     """Looks for the first bad number in the batch, then in the weights, then among the ops of the step."""
+    search = functools.partial(_search, model, batches, offset, rerun)
+    return search()[1] if model._workers is None else str(model._workers.pool_causes(search))
+
+
+def _search(model: Any, batches: Batches, offset: int, rerun: Callable[[], Any]) -> tuple[bool, str]:
+    """Whether a bad number was found, and what to tell the user."""
     arrays = batches.batch(offset)
     for name, array in zip(batches.layout.names(len(arrays)), arrays):
         if place := _first_bad(array):
             if batches.order is None:
-                return f"In this batch, {name}{list(place)} is {array[place]}."
+                return True, f"In this batch, {name}{list(place)} is {array[place]}."
             row = int(batches.order[batches.first + offset, place[0]])
-            return f"In the data, {name}{[row, *place[1:]]} is {array[place]}."
+            return True, f"In the data, {name}{[row, *place[1:]]} is {array[place]}."
     for weight in model.weights:
         if _first_bad(np.atleast_1d(weight.peek())):
-            return f"The weight {weight.path!r} was already not finite. Lower the learning rate, or clip gradients."
+            advice = "Lower the learning rate, or clip gradients."
+            return True, f"The weight {weight.path!r} was already not finite. {advice}"
     from toolkit.engine.numerics import checking_numerics
 
     try:
         with rehearsal(), checking_numerics():
             rerun()
     except Exception as error:
-        return f"The data and the weights are finite. {error}"
-    return "The data and the weights are finite, so look at the learning rate and the scale of the targets."
+        return True, f"The data and the weights are finite. {error}"
+    return False, "The data and the weights are finite, so look at the learning rate and the scale of the targets."
 
 
 def _first_bad(array: Array) -> tuple[int, ...]:

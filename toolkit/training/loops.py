@@ -9,6 +9,7 @@ import numpy as np
 
 from toolkit.callbacks.callback import Logs, Stage
 from toolkit.callbacks.callback_list import CallbackList
+from toolkit.engine import replicas
 from toolkit.training.batches import Batches
 from toolkit.training.class_weights import ClassWeights
 from toolkit.training.interrupts import Interrupts
@@ -26,6 +27,8 @@ def step_limit(source: Source, argument: str, steps: Any) -> int | None:
 
 def open_callbacks(model: Any, callbacks: Any, verbose: Any, *, history: bool = False, **params: Any) -> CallbackList:
     verbose = 1 if verbose == "auto" else verbose
+    if model._workers is not None:
+        callbacks, verbose = model._workers.callbacks(callbacks), verbose if replicas.is_chief() else 0
     return CallbackList(callbacks, history, add_progbar=bool(verbose), model=model, verbose=verbose, **params)
 
 

@@ -28,11 +28,12 @@ def predict(model: Any, source: Source, limit: int | None, callbacks: CallbackLi
     callbacks.on_predict_begin()
     watched = bool(callbacks.watchers("predict"))
     results: list[Any] = []
+    run = predict_batch if model._workers is None else model._workers.predict_batch
     source.on_epoch_begin()
     for step, batch in enumerate(_single_batches(source)):
         if watched:
             callbacks.on_predict_batch_begin(step)
-        results.append(predict_batch(model, batch))
+        results.append(run(model, batch))
         if watched:
             callbacks.on_predict_batch_end(step, {"outputs": results[-1]})
         if step + 1 == limit or model.stop_predicting:
@@ -44,7 +45,7 @@ def predict(model: Any, source: Source, limit: int | None, callbacks: CallbackLi
             warn_of_shortage("steps", limit, len(results))
     source.on_epoch_end()
     callbacks.on_predict_end()
-    return results[0] if len(results) == 1 else nest.map_structure(_join, *results)
+    return results[0] if len(results) == 1 else nest.map_structure(join, *results)
 
 
 def _single_batches(source: Source) -> Iterator[Batches]:
@@ -55,10 +56,10 @@ def _single_batches(source: Source) -> Iterator[Batches]:
         count = len(batches)
         source.advance(count)
         for offset in range(count):
-            yield Batches(batches.layout, batches.batch(offset))
+            yield Batches(batches.layout, batches.batch(offset), share=batches.share)
 
 
-def _join(*parts: Any) -> Array | None:
+def join(*parts: Any) -> Array | None:
     if parts[0] is None:
         return None
     shapes = list(dict.fromkeys(np.shape(part)[1:] for part in parts))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.engine import random, tracking
+from toolkit.engine import random, replicas, tracking
 from toolkit.engine.variable import Variable
 from toolkit.training import backup_file
 from toolkit.training.fitting import Fit
@@ -23,7 +23,7 @@ def save(fit: Fit, path: Path) -> None:
         "step": loop.done if fit.within_epoch else None,
         "logs": loop.step_logs() if fit.within_epoch else fit.logs,
         "stopping": bool(fit.model.stop_training),
-        "variables": _variables(fit),
+        "variables": model_variables(fit.model),
         "outside": _outside_variables(fit),
         "metrics": _metric_variables(fit) if fit.within_epoch else [],
         "generators": _foreign_generators(),
@@ -31,14 +31,18 @@ def save(fit: Fit, path: Path) -> None:
         "validation": fit.validation.source.position() if fit.validation else None,
         "callbacks": fit.callbacks.get_state(),
     }
-    backup_file.write(path, state)
+    if (workers := fit.model._workers) is not None:
+        state["workers"] = workers.group.gather({key: state[key] for key in ("generators", "callbacks")}, "back up")
+    replicas.on_chief(lambda: backup_file.write(path, state))
 
 
 def restore(fit: Fit, path: Path) -> None:
     """Changes the model only once the backup is known to fit it."""
-    state, loop = backup_file.read(path), fit.training
+    state, loop = replicas.on_chief(lambda: backup_file.read(path)), fit.training
+    if (workers := fit.model._workers) is not None and len(state.get("workers", ())) == workers.group.size:
+        state |= state["workers"][workers.group.rank]
     _create_variables(fit, state)
-    pairs = _pair_up(_variables(fit), state["variables"], path)
+    pairs = _pair_up(model_variables(fit.model), state["variables"], path)
     pairs += _pair_up(_outside_variables(fit), state["outside"], path)
     if state["step"] is not None:
         pairs += _pair_up(_metric_variables(fit), state["metrics"], path)
@@ -73,11 +77,11 @@ def _create_variables(fit: Fit, state: dict[str, Any]) -> None:
         fit.validation.source.seek(state["validation"])
 
 
-def _variables(fit: Fit) -> list[Variable]:
+def model_variables(model: Any) -> list[Variable]:
     """Weights, optimizers, random state and anything else that the model holds, in an order that freezing keeps."""
     from toolkit.metrics import Metric
 
-    owners = tracking.walk(fit.model, lambda part: [x for x in part._children() if not isinstance(x, Metric)])
+    owners = tracking.walk(model, lambda part: [x for x in part._children() if not isinstance(x, Metric)])
     held = [variable for owner in owners for variable in owner._own_variables()]
     return tracking.unique([*held, random.global_generator.state])
 
@@ -85,7 +89,7 @@ def _variables(fit: Fit) -> list[Variable]:
 def _outside_variables(fit: Fit) -> list[Variable]:
     """What a compiled step changes though the model does not hold it, such as an optimizer in a global."""
     step = fit.training.runner.step
-    known = {*_variables(fit), *_metric_variables(fit)}
+    known = {*model_variables(fit.model), *_metric_variables(fit)}
     return [variable for variable in step.written() if variable not in known] if step else []
 
 

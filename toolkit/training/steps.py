@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.callbacks.callback import Stage
-from toolkit.engine import context, defaults, dtypes, nest, ops
+from toolkit.engine import context, defaults, dtypes, nest, ops, replicas
 from toolkit.engine.dtypes import DType
 from toolkit.engine.shapes import Spec, TensorShape
 from toolkit.engine.tensor import Array, Operand, Tensor
@@ -39,6 +39,8 @@ def call_step(model: Any, stage: Stage, layout: Layout, tensors: Sequence[Tensor
         data = with_class_weights(model, data, class_weights)
     token = guarding.set(stage == "train" and model.check_finite)
     try:
+        if model._workers is not None and stage != "predict":
+            return model._workers.call_step(model, stage, data)
         return getattr(model, f"{stage}_step")(data)
     finally:
         guarding.reset(token)
@@ -51,6 +53,8 @@ def _precision_of(model: Any) -> DType:
 
 
 def run_eagerly(model: Any, stage: Stage, batches: Batches, offset: int = 0, class_weights: ClassWeights = ()) -> Any:
+    if model._workers is not None:
+        model._workers.take(batches)
     tensors = [ops.from_array(array.copy()) for array in batches.batch(offset)]
     return call_step(model, stage, batches.layout, tensors, class_weights)
 
@@ -206,8 +210,13 @@ class StepRunner:
         return run_eagerly(self._model, self._stage, batches, offset, self._class_weights)
 
     def as_function(self, layout: Layout) -> Callable[..., Any]:
-        """The step as a function of one batch's tensors."""
-        return lambda *tensors: call_step(self._model, self._stage, layout, tensors, self._class_weights)
+        """The step as a function of one batch's tensors, which involves no other worker."""
+
+        def step(*tensors: Tensor) -> Any:
+            with replicas.alone():
+                return call_step(self._model, self._stage, layout, tensors, self._class_weights)
+
+        return step
 
     def run(self, batches: Batches, most: int = 1) -> None:
         self.finished = 0
@@ -218,6 +227,8 @@ class StepRunner:
             return
         step = self._cache.find(self._model, batches, self._class_weights)
         count = min(most, len(batches), step.steps_per_run(batches))
+        if self._model._workers is not None:
+            self._model._workers.take(batches)
         step.compile_for(batches)  # Compiling can take seconds, so it must stay open to Ctrl-C.
         with step.turn, self._interrupts:
             try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from toolkit.callbacks.callback import Logs, Stage
 from toolkit.callbacks.history import History
+from toolkit.engine import replicas
 from toolkit.engine.context import init_scope
 from toolkit.engine.tracing.concrete import Trace
 from toolkit.engine.tracing.function import functions_run_eagerly
@@ -22,7 +23,7 @@ from toolkit.training.fitting import Fit, TrainingLoop
 from toolkit.training.guards import NonFiniteLossError, find_cause
 from toolkit.training.interrupts import Interrupts
 from toolkit.training.loops import Loop, open_callbacks, step_limit
-from toolkit.training.sources import DEFAULT_BATCH_SIZE, gather_arguments, open_source, require_count
+from toolkit.training.sources import DEFAULT_BATCH_SIZE, Source, gather_arguments, open_source, require_count
 from toolkit.training.steps import StepCache, StepRunner
 from toolkit.training.validation import open_validation
 
@@ -69,11 +70,12 @@ class Trainer(Compilable):
         class_weights, interrupts = parse_class_weight(class_weight), Interrupts()
         if not isinstance(validation_freq, Container):
             validation_freq = require_count("validation_freq", validation_freq)
-        with init_scope(), ExitStack() as stack:
+        with init_scope(), self._with_other_workers(), ExitStack() as stack:
             source = stack.enter_context(closing(open_source(self, x, y, sample_weight, batch_size, shuffle)))
             held_out = open_validation(
                 self, source, validation_data, validation_split, validation_batch_size, batch_size
             )
+            source, held_out = self._own_part(source), held_out and self._own_part(held_out)
             limit = step_limit(source, "steps_per_epoch", steps_per_epoch)
             hooks = open_callbacks(self, callbacks, verbose, history=True, epochs=epochs, steps=limit or source.length)
             stack.callback(hooks.clean_up)
@@ -103,8 +105,8 @@ class Trainer(Compilable):
         """The loss and the metrics on data in any form that `fit` takes: a number, a list or, on request, a dict."""
         self._require_compiled("evaluate")
         interrupts = Interrupts()
-        with init_scope(), ExitStack() as stack:
-            source = stack.enter_context(closing(open_source(self, x, y, sample_weight, batch_size)))
+        with init_scope(), self._with_other_workers(), ExitStack() as stack:
+            source = self._own_part(stack.enter_context(closing(open_source(self, x, y, sample_weight, batch_size))))
             limit = step_limit(source, "steps", steps)
             hooks = open_callbacks(self, callbacks, verbose, epochs=1, steps=limit or source.length)
             stack.callback(hooks.clean_up)
@@ -122,9 +124,11 @@ class Trainer(Compilable):
         callbacks: Any = None,
     ) -> Any:
         """The outputs for all of `x`, as arrays, computed a batch at a time."""
-        if not verbose and callbacks is None and steps is None and _fits_one_batch(self, x, batch_size):
+        plain = not verbose and callbacks is None and steps is None and self._workers is None
+        if plain and _fits_one_batch(self, x, batch_size):
             return Trainer.predict_on_batch(self, x)
-        with init_scope(), closing(open_source(self, x, batch_size=batch_size)) as source:
+        with init_scope(), self._with_other_workers(), closing(open_source(self, x, batch_size=batch_size)) as whole:
+            source = self._own_part(whole)
             limit = step_limit(source, "steps", steps)
             hooks = open_callbacks(self, callbacks, verbose, epochs=1, steps=limit or source.length)
             try:
@@ -176,7 +180,8 @@ class Trainer(Compilable):
             self._require_compiled("explain")
         batch = Batches(batches.layout, batches.batch())
         step = self._step_cache("train" if trains else "predict").find(self, batch)
-        return backends.explain(step.trace.graph, step.inputs(batch))
+        with replicas.alone():
+            return backends.explain(step.trace.graph, step.inputs(batch))
 
     def _run_one_step(self, stage: Stage, x: Any, y: Any, sample_weight: Any, class_weight: Any = None) -> Logs:
         self._require_compiled(f"{stage}_on_batch")
@@ -185,11 +190,21 @@ class Trainer(Compilable):
         try:
             with init_scope(), interrupts.watching():
                 self.reset_metrics()
-                runner.run(batch)
+                if self._workers is None:
+                    runner.run(batch)
+                else:
+                    with self._workers.together():
+                        runner.run(batch := self._workers.shard_batch(batch))
         except NonFiniteLossError as error:
             cause = find_cause(self, batch, 0, lambda: runner.rerun(batch))
             raise FloatingPointError(f"The loss is {error.loss}, so the step was not applied. {cause}") from None
         return runner.logs()
+
+    def _with_other_workers(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._workers is None else self._workers.together()
+
+    def _own_part(self, source: Source) -> Source:
+        return source if self._workers is None else self._workers.shard(source)
 
     def _require_compiled(self, method: str) -> None:
         if not self.compiled:

@@ -47,6 +47,14 @@ class ArraySource(Source):
         self._order: Array | None = None
         self._next: Batches | None = None
 
+    @property
+    def batch_size(self) -> int:
+        return self._batch_size
+
+    def rebatch(self, batch_size: int) -> None:
+        """Changes the batch size, before the first pass."""
+        self._select(self.rows, batch_size, self._shuffle)
+
     def split(self, fraction: float, batch_size: int | None) -> ArraySource:
         """Gives the last `fraction` of the samples to a new source, without copying them."""
         kept = math.floor(len(self.rows) * (1 - fraction))

@@ -15,6 +15,7 @@ class Source:
 
     length: int | None = None  # Batches in a pass, if that is known.
     endless = False
+    already_divided = False  # Whether the data is known to be this worker's own.
     cannot_rewind: str | None = None  # What the data is, if `seek` cannot return to a position in it.
 
     def restart(self) -> None:

@@ -22,6 +22,9 @@ def open_stream(x: Any, batch_size: int | None, shuffle: bool) -> Stream:
         stream = PyDatasetSource(x, shuffle)
     elif isinstance(x, Iterator):
         stream = IteratorSource(x)
+    elif hasattr(x, "already_divided"):  # A strategy's dataset, which `fit` divides for itself.
+        stream = DatasetSource(x.dataset)
+        stream.already_divided = x.already_divided
     else:
         stream = DatasetSource(x) if hasattr(x, "as_array_iterator") else IterableSource(x)
     stream.stated_batch_size = batch_size
@@ -102,6 +105,7 @@ class DatasetSource(Stream):
         from toolkit.data import INFINITE_CARDINALITY
         from toolkit.data.optimizer import is_gathered
 
+        self.dataset = dataset
         self._dataset = dataset if is_gathered(dataset._plan) else dataset.prefetch(2)
         count = int(dataset.cardinality())
         self.length, self.endless = count if count >= 0 else None, count == INFINITE_CARDINALITY

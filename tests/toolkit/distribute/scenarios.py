@@ -1,0 +1,254 @@
+"""Programs that the tests run with and without workers: `scenarios.py FOLDER workers|plain NAME...`."""
+
+import os
+import pickle
+import signal
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import toolkit as keras
+from toolkit import layers, ops, tf
+
+folder, mode, *names = sys.argv[1:]
+folder = Path(folder)
+strategy = keras.distribute.MultiWorkerMirroredStrategy() if mode == "workers" else keras.distribute.get_strategy()
+count = strategy.num_replicas_in_sync
+rank = strategy.cluster_resolver.task_id if mode == "workers" else 0
+
+# Batches of 8 divide unevenly among three workers, and the last has a single row.
+rng = np.random.default_rng(0)
+X, Y, WEIGHTS = rng.standard_normal((33, 6), "float32"), rng.integers(0, 3, 33), rng.random(33, "float32")
+
+
+def classifier(*middle, kind=keras.Model, optimizer="adam", loss="sparse_categorical_crossentropy", **options):
+    with strategy.scope():
+        x = inputs = keras.Input((6,))
+        for layer in (layers.Dense(8, "tanh", kernel_regularizer="l2"), *(make() for make in middle)):
+            x = layer(x)
+        model = kind(inputs, layers.Dense(3, "softmax")(x))
+        model.compile(optimizer, loss, **{"metrics": ["accuracy"]} | options)
+    return model
+
+
+def outcome(model, history, **more):
+    return {"history": history.history, "weights": model.get_weights(), **more}
+
+
+def trained(model, *data, **options):
+    return outcome(model, model.fit(*data, **{"epochs": 2, "verbose": 0} | options))
+
+
+def arrays(**options):
+    model = classifier(weighted_metrics=["accuracy"], **options)
+    history = model.fit(X, Y, 8, 2, 0, sample_weight=WEIGHTS, validation_data=(X[:10], Y[:10]))
+    return outcome(model, history, scores=model.evaluate(X, Y, 8, 0), predictions=model.predict(X, 8, 0))
+
+
+def eager():
+    return arrays(run_eagerly=True)
+
+
+def dataset():
+    batches = keras.data.Dataset.from_tensor_slices((X, Y)).shuffle(33).batch(8)
+    return trained(classifier(), batches.repeat(), steps_per_epoch=7, validation_data=batches)
+
+
+def generator():
+    return trained(classifier(), ((X[i : i + 8], Y[i : i + 8]) for i in range(0, 33, 8)), epochs=1)
+
+
+def validation_split():
+    return trained(classifier(), X, Y, 8, validation_split=0.25, class_weight={0: 2.0, 1: 1.0, 2: 0.5})
+
+
+def own_shards():
+    """Six samples a step, however many workers there are. Some run out of data a step before the others."""
+    samples = keras.data.Dataset.from_tensor_slices((X[:31], Y[:31])).shuffle(31)
+    return trained(classifier(), samples.shard(count, rank).batch(6 // count))
+
+
+def own_arrays():
+    return trained(classifier(), X[rank:31:count], Y[rank:31:count], 6, shuffle=False)
+
+
+def one_has_everything():
+    batches = keras.data.Dataset.from_tensor_slices((X, Y)).batch(8)
+    return trained(classifier(), batches.take(0 if rank < count - 1 else -1))
+
+
+def single_batches():
+    model = classifier()
+    return [model.train_on_batch(X[:8], Y[:8]), model.train_on_batch(X[8:9], Y[8:9]), model.test_on_batch(X, Y)]
+
+
+def summed_loss():
+    loss = keras.losses.SparseCategoricalCrossentropy(reduction="sum")
+    return trained(classifier(optimizer="sgd", loss=loss), X, Y, 8)
+
+
+def clipping_and_accumulation():
+    optimizer = keras.optimizers.SGD(0.5, global_clipnorm=0.1, gradient_accumulation_steps=2, use_ema=True)
+    return trained(classifier(optimizer=optimizer), X, Y, 8)
+
+
+def large_gradients():
+    wide = [lambda: layers.Dense(301, "tanh")] * 2
+    return trained(classifier(*wide, optimizer="sgd"), X, Y, 8)
+
+
+def masked():
+    tokens = np.random.default_rng(1).integers(1, 5, (33, 4)) * (np.arange(4) <= Y[:, None])
+    with strategy.scope():
+        model = keras.Sequential([layers.Embedding(5, 4, mask_zero=True), layers.GRU(3, return_sequences=True)])
+        model.compile("sgd", "mse", metrics=["mae", keras.metrics.RootMeanSquaredError()])
+    return trained(model, tokens, np.ones((33, 4, 3), "float32"), 8)
+
+
+def synchronized_batch_norm():
+    model = classifier(lambda: layers.BatchNormalization(momentum=0.5, synchronized=True), optimizer="sgd")
+    return trained(model, X[:26], Y[:26], 8)
+
+
+def custom_step():
+    class Custom(keras.Model):
+        def __init__(self, *args):
+            super().__init__(*args)
+            self.tracker, self.steps = keras.metrics.Mean("tracked"), tf.Variable(0, trainable=False)
+
+        def train_step(self, data):
+            with tf.GradientTape() as tape:
+                loss = ops.mean(keras.losses.sparse_categorical_crossentropy(data[1], self(data[0])))
+            self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+            self.tracker.update_state(loss)
+            self.steps.assign_add(1)
+            return {"tracked": self.tracker.result(), "latest": loss}
+
+    return trained(classifier(kind=Custom, optimizer="sgd", metrics=None), X[:32], Y[:32], 8)
+
+
+def custom_loop():
+    model, losses = classifier(optimizer="sgd"), []
+    with strategy.scope():
+        accuracy = keras.metrics.SparseCategoricalAccuracy()
+
+    def step(x, y):
+        with tf.GradientTape() as tape:
+            predictions = model(x)
+            loss = tf.nn.compute_average_loss(keras.losses.sparse_categorical_crossentropy(y, predictions))
+            loss += tf.nn.scale_regularization_loss(tf.add_n(model.losses))
+        model.optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+        accuracy.update_state(y, predictions)
+        return loss
+
+    @tf.function
+    def distributed_step(batch):
+        return strategy.reduce("SUM", strategy.run(step, batch), axis=None)
+
+    batches = strategy.experimental_distribute_dataset(keras.data.Dataset.from_tensor_slices((X, Y)).batch(8))
+    losses += [float(distributed_step(batch)) for batch in batches]
+    for function in (step, tf.function(step)):
+        losses += [float(strategy.reduce("SUM", strategy.run(function, batch), axis=None)) for batch in batches]
+    labels = [strategy.gather(y, 0).numpy() for _, y in batches]
+    means = [strategy.reduce("MEAN", x, axis=0).numpy() for x, _ in batches]
+    return [losses, float(accuracy.result()), model.get_weights(), labels, means]
+
+
+def exchanges():
+    context = tf.distribute.get_replica_context
+    # In float32, (1e8 + 1) - 1e8 is 0, and other orders can give 1.
+    terms = [tf.fill([size], [1e8, 1.0, -1e8][rank]) for size in (3, 100_001)]
+    with strategy.scope():
+        start = tf.Variable(float(rank + 5))
+        written = [tf.Variable(10.0, aggregation=how) for how in tf.VariableAggregation]
+    strategy.run(lambda: [variable.assign_add(rank + 1.0) for variable in written])
+    return {
+        "ordered": [float(np.abs(strategy.reduce("SUM", term)).max()) for term in terms],
+        "start": float(start),
+        "written": [float(variable) for variable in written],
+        "id": strategy.run(lambda: context().replica_id_in_sync_group),
+        "mean": float(strategy.run(lambda: context().all_reduce("MEAN", float(rank)))),
+        "mask": strategy.run(lambda: layers.Dropout(0.5, seed=1)(ops.ones(64), training=True)).numpy().tolist(),
+        "threads": keras.config.threads(),
+    }
+
+
+def noisy(**options):
+    return classifier(layers.BatchNormalization, lambda: layers.Dropout(0.3), **options)
+
+
+def unseeded():
+    """Workers that draw different weights and orders, one of which asks to stop."""
+    keras.utils.set_random_seed(rank)
+    seen = []
+
+    class Stop(keras.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs=None):
+            seen.append(b"".join(weight.tobytes() for weight in self.model.get_weights()))
+            self.model.stop_training = rank == count - 1 and len(seen) == 7
+
+    model = noisy()
+    model.fit(X, Y, 8, 5, 0, callbacks=[Stop()])
+    return seen
+
+
+def outputs():
+    model, own = noisy(), folder / f"by-{rank}"
+    callbacks = [
+        keras.callbacks.TensorBoard(own / "board", histogram_freq=1, write_grads=True, profile_batch=2),
+        keras.callbacks.CSVLogger(own / "log.csv"),
+        keras.callbacks.ModelCheckpoint(own / "best.keras", verbose=1),
+    ]
+    model.summary()
+    model.fit(X, Y, 8, 1, 2, callbacks=callbacks)
+    model.save(folder / "model.keras")
+    loaded = keras.saving.load_model(folder / "model.keras")
+    if strategy.is_chief:
+        model.save_weights(folder / "model.weights.h5")
+    return [model.get_weights(), loaded.get_weights()]
+
+
+def guards():
+    """A bad sample reaches one worker only, but all must refuse the step, and be able to go on."""
+    model, found = noisy(), []
+    before = model.get_weights()
+    for x, y in ((np.where(np.arange(33)[:, None] == 7, np.nan, X), Y), (X, np.where(np.arange(33) == 7, 9, Y))):
+        try:
+            model.fit(x, y, 8, verbose=0, shuffle=False)
+        except Exception as error:
+            found.append((type(error).__name__, str(error)))
+    return found, all(map(np.array_equal, before, model.get_weights())), trained(model, X, Y, 8)
+
+
+def resumable():
+    """With ACCIDENT set, that happens to worker 1 in the second epoch."""
+    accidents = {
+        "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
+        "raise": lambda: {}["lost key"],
+        "stall": lambda: time.sleep(600),
+        "exit": sys.exit,
+        "stray": lambda: strategy.reduce("SUM", 1.0),
+    }
+    steps = []
+
+    class Accident(keras.callbacks.Callback):
+        def on_train_batch_begin(self, batch, logs=None):
+            steps.append(batch)
+            if rank == 1 and len(steps) == 9 and "ACCIDENT" in os.environ:
+                accidents[os.environ["ACCIDENT"]]()
+
+    samples = keras.data.Dataset.from_tensor_slices((X, Y)).shuffle(33)
+    batches = samples.shard(count, rank).batch(4) if "OWN_SHARDS" in os.environ else samples.batch(8)
+    backup = keras.callbacks.BackupAndRestore(folder / "backup", save_freq=7, double_checkpoint=True)
+    return trained(noisy(), batches, epochs=3, callbacks=[backup, Accident()]) | {"steps": len(steps)}
+
+
+warnings.simplefilter("error", UserWarning)
+results = {}
+for name in names:
+    keras.utils.set_random_seed(0)
+    results[name] = globals()[name]()
+(folder / f"{rank}.pickle").write_bytes(pickle.dumps(results))
