@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from toolkit.callbacks.model_checkpoint import ModelCheckpoint
     from toolkit.callbacks.progbar import ProgbarLogger
     from toolkit.callbacks.remote_monitor import RemoteMonitor
+    from toolkit.callbacks.remote_monitor import RemoteMonitor
     from toolkit.callbacks.stopping import EarlyStopping, TerminateOnNaN
     from toolkit.callbacks.swap_ema_weights import SwapEMAWeights
     from toolkit.callbacks.tensorboard import TensorBoard
@@ -30,6 +31,7 @@ __all__ = [
     "ModelCheckpoint",
     "ProgbarLogger",
     "ReduceLROnPlateau",
+    "RemoteMonitor",
     "RemoteMonitor",
     "SwapEMAWeights",
     "TensorBoard",
@@ -48,6 +50,7 @@ _HOMES = {
     "ModelCheckpoint": "model_checkpoint",
     "ProgbarLogger": "progbar",
     "ReduceLROnPlateau": "learning_rate",
+    "RemoteMonitor": "remote_monitor",
     "RemoteMonitor": "remote_monitor",
     "SwapEMAWeights": "swap_ema_weights",
     "TensorBoard": "tensorboard",
