@@ -20,6 +20,9 @@ from toolkit.tf.compat.v1.modes import *  # noqa: F403
 from toolkit.tf.compat.v1.modes import __all__ as _of_modes
 from toolkit.tf.compat.v1.scopes import AUTO_REUSE, VariableScope, get_variable, get_variable_scope, variable_scope
 
+_SUBMODULES = {"data", "losses", "nn", "train"}
+_ABSENT = {"layers", "metrics", "summary"}
+
 # What TensorFlow 2 moved or renamed.
 _MOVED = {
     **{name: f"math.{name}" for name in ("log", "log1p", "rsqrt", "ceil", "erf", "is_nan", "is_inf", "is_finite")},
@@ -57,9 +60,9 @@ __all__ += _of_modes
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("data", "losses", "nn", "train"):
+    if name in _SUBMODULES:
         return importlib.import_module(f"{__name__}.{name}")
-    if name in ("layers", "metrics", "summary"):
+    if name in _ABSENT:
         raise AttributeError(f"TensorFlow 1's `{name}` is not provided. Use `toolkit.{name}`, whose interface differs.")
     if name in _MOVED or (not name.startswith("_") and hasattr(_tf, name)):
         return functools.reduce(getattr, _MOVED.get(name, name).split("."), _tf)
@@ -67,4 +70,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*__all__, *_MOVED, *dir(_tf)})
+    return sorted({*__all__, *_SUBMODULES, *_MOVED, *dir(_tf)} - _ABSENT)
