@@ -117,8 +117,10 @@ def output_shape_of(step: Any, nodes: list[Node]) -> str:
         return "multiple" if found is None else str(found[0] if len(found) == 1 else found)
     if isinstance(step, Model) and step._graph is not None:
         return str(step.output_shape)
+    if not step.built:
+        return "?"
     try:  # A layer of a subclassed model knows only the shapes that it was built for.
-        shapes = nest.flatten(step.compute_output_shape(**step._build_shapes)) if step.built else ["?"]
+        shapes = nest.flatten(step.compute_output_shape(**step._build_shapes))
     except Exception:
         return "?"
     return str(shapes[0] if len(shapes) == 1 else shapes)

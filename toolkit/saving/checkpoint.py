@@ -42,7 +42,10 @@ def _entries(owner: Any) -> dict[str, Any]:
         return {"state": owner.state}
     if isinstance(owner, Layer):
         # Weights are numbered trainable first, so their numbers are not final until the layer is built.
-        lists = {"vars": owner._own_variables() if owner.built else [], "_seeds": owner._tracked(Generator)}
+        lists: dict[str, list[Any]] = {
+            "vars": owner._own_variables() if owner.built else [],
+            "_seeds": owner._tracked(Generator),
+        }
         lists["_metrics"] = owner._own_metrics()
         named = {f"{key}/{index}": item for key, items in lists.items() for index, item in enumerate(items)}
         return named | dict(parts_of(owner))

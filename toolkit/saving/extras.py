@@ -22,7 +22,7 @@ def _random_states(model: Any) -> list[Any]:
 
 
 def collect(model: Any) -> Group:
-    compile_config = getattr(model, "get_compile_config", dict)() or {}
+    compile_config: dict[str, Any] = getattr(model, "get_compile_config", dict)() or {}
     ours = {name: compile_config[name] for name in _OWN_COMPILE_ARGUMENTS if name in compile_config}
     group = Group(format_version=FORMAT_VERSION, compile_arguments=json.dumps(ours))
     if states := _random_states(model):

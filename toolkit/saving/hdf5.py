@@ -131,6 +131,6 @@ def _read_apart(image: bytes, byte_limit: int) -> list[Any]:
     for entry in reply["entries"]:
         if isinstance(entry[2], list):
             dtype, shape = entry[2]
-            entry[2] = np.frombuffer(child.stdout, dtype, math.prod(shape), start).reshape(shape)
-            start += entry[2].nbytes
+            array = np.frombuffer(child.stdout, dtype, math.prod(shape), start)
+            entry[2], start = array.reshape(shape), start + array.nbytes
     return list(reply["entries"])

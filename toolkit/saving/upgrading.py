@@ -77,7 +77,7 @@ def _family_of(key: str, outer: str) -> str:
 def _upgrade_object(entry: dict[str, Any], keras_2: bool, family: str) -> dict[str, Any]:
     if "inbound_nodes" in entry and is_function(entry):
         return entry | {"inbound_nodes": upgrade(entry["inbound_nodes"], keras_2)}
-    config = {"layers": entry["config"]} if isinstance(entry["config"], list) else dict(entry["config"])
+    config: dict[str, Any] = {"layers": entry["config"]} if isinstance(entry["config"], list) else dict(entry["config"])
     name, module, registered = entry["class_name"], entry.get("module"), entry.get("registered_name")
     if isinstance(config.get("name"), str):
         config["name"] = plain_name(config["name"])

@@ -166,7 +166,10 @@ def subclassed(keras):
         def call(self, x):
             return chain(x, *self.blocks, self._hidden, self.by_name["only"], self.top) + self.offset
 
-    model = Net(3)
+        def get_config(self):
+            return super().get_config() | {"width": self._hidden.units}
+
+    model = Net(width=3)
     model(ROWS)
     model.compile("adam", "mse", run_eagerly=True)
     return model
@@ -174,11 +177,13 @@ def subclassed(keras):
 
 FAMILIES |= {"sequential": (sequential, ROWS), "subclassed": (subclassed, ROWS)}
 # The legacy format has no place for vocabularies, and a weights file holds none.
+# Keras cannot load a subclassed model from a legacy file, even one of its own.
 CASES = [
     (name, suffix)
     for name in FAMILIES
     for suffix in (".keras", ".h5", ".weights.h5")
     if suffix == ".keras" or name not in ("text", "categories")
+    if (name, suffix) != ("subclassed", ".h5")
 ]
 
 
