@@ -37,11 +37,10 @@ class Segmented:
         self._can_compile, self._compile_segment = can_compile, compile_segment
         self._plans: dict[tuple[tuple[int, ...], ...], Executable] = {}
         # The residuals of a loop whose shapes change arrive as vectors of arrays, which only NumPy can take.
-        scanned = {x for node in graph.nodes if isinstance(node.op, Structured) for x in node.inputs}
         self._may_be_ragged = [
             place
             for place, x in enumerate(graph.inputs)
-            if x in scanned and not x.dtype.numpy.hasobject and not x.shape.is_fully_defined()
+            if not x.dtype.numpy.hasobject and (x.shape.rank is None or x.shape.count(None) > 1)
         ]
 
     def __call__(self, arrays: Sequence[Array], repeat: int = 1) -> Sequence[Array]:

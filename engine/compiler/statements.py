@@ -40,6 +40,8 @@ class Kernel:
     stores: list[Store]
     product: Product | None = None
     origin: Origin | None = None
+    # Memory to fetch for later kernels while the product runs: where it starts, and how many elements.
+    upcoming: Sequence[tuple[Load, int]] = ()
 
     @property
     def expressions(self) -> list[Expression]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,7 +21,7 @@ from toolkit.engine.tensor import Array
 from toolkit.engine.tracing.graph import Graph
 
 _FUEL = 1_000_000_000  # Estimated cycles between returns to Python.
-_WORTH_WAKING = 150_000  # Cycles. A sleeping helper needs some 50 microseconds to arrive.
+_WORTH_WAKING = 40_000  # Cycles. Waking a helper costs the caller a few microseconds, and serves the next calls too.
 
 
 class Arenas:
@@ -77,7 +76,7 @@ class Program:
         for x in inputs:
             flags = x.flags
             if not (flags.c_contiguous and flags.aligned):
-                inputs = [np.require(x, requirements="CA") for x in inputs]
+                inputs = [np.require(x, requirements=["C", "A"]) for x in inputs]
                 break
         outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
         arena = self._arenas.borrow(self._arena_size)
@@ -108,8 +107,8 @@ class Program:
             return np.empty(value.shape, value.dtype.numpy)
         slot, offset = self.assembly.locate(value.load)
         address = int(arena[8 * slot : 8 * slot + 8].view(np.int64)[0]) + offset
-        content = (ctypes.c_char * (math.prod(value.shape) * value.dtype.size)).from_address(address)
-        return np.frombuffer(content, value.dtype.numpy).reshape(value.shape).copy()
+        content = ctypes.string_at(address, value.size * value.dtype.size)
+        return np.frombuffer(content, value.dtype.numpy).reshape(value.shape)
 
 
 class TimedProgram(Program):

@@ -31,7 +31,7 @@ _PATIENCE = _SPINS + 1000  # About half a millisecond, which outlasts the Python
 def _wait_a_moment(b: Builder, pool: Pointer, waited: Local, target: Target) -> None:
     waited.value += 1
     if target.is_x86:
-        b.intrinsic("x86.sse2.pause", None, 1)
+        b.perform("x86.sse2.pause")
     with b.when((waited.value > _SPINS) & pool[YIELD].differs(0)):
         b.call(pool[YIELD])
 
@@ -90,15 +90,20 @@ class Pool:
         self._block[:] = 0
         self._block[SIZE] = size
         if os.name == "posix":
-            self._block[YIELD] = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
+            self._block[YIELD] = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0
         self.address = self._block.ctypes.data
         self._size, self._target = size, target
+        self._wakings = 0
         self._sleepers: list[threading.Lock] | None = None
 
     def wake(self) -> None:
         """Gets the helpers spinning. The caller does not wait for them."""
+        self._wakings += 1
         if self._sleepers is None:
             self._start()
+        self._release_sleepers()
+
+    def _release_sleepers(self) -> None:
         while self._sleepers:
             try:
                 self._sleepers.pop().release()
@@ -124,8 +129,11 @@ class Pool:
         bed = threading.Lock()
         bed.acquire()
         while True:
+            wakings = self._wakings
             self._work(self.address, me)
             sleepers.append(bed)
+            if wakings != self._wakings:  # One may have come while this thread was waiting for the GIL.
+                self._release_sleepers()
             bed.acquire()
 
     def forget_threads(self) -> None:

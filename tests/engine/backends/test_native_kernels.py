@@ -130,6 +130,11 @@ LAYOUTS = {
     "split": lambda x: sum(ops.tanh(part * i) for i, part in enumerate(ops.split(ops.concatenate([x] * 3, 1), 3, 1))),
     "gather": lambda x: ops.gather(x, [[0, 0], [1, 0]], 1) + ops.gather(x, [0], 2)[:, :1, None],
     "scatter": lambda x: ops.scatter(ops.transpose(x, (1, 0, 2)), [1, 1, 0], x[:, 0] * 3),
+    "scatter_in_a_loop": lambda x: engine.scan(
+        lambda table, i: (ops.scatter(table, [i], table[:1] + table[1:2], accumulate=False), None),
+        ops.transpose(x, (1, 0, 2)),
+        ops.convert([1, 0, 1]),
+    )[0],
     "softmax": lambda x: ops.softmax(x) + ops.log_softmax(x, 1),
     "standardize": lambda x: ops.standardize(x, -1, 0.1)[0] + ops.standardize(x, (0, 1), 0.1)[0],
     "attention": lambda x: ops.einsum("bqk,bkd->bqd", ops.softmax(ops.einsum("bqd,bkd->bqk", x, x) / 9), x),

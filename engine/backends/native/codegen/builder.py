@@ -160,7 +160,7 @@ class Pointer:
             self._masked_write("store", "p0", f"ptr {self.name}", value, mask)
 
     def prefetch(self) -> None:
-        self.builder.intrinsic("prefetch.p0", None, 1, f"ptr {self.name}", "i32 0", "i32 2", "i32 1")
+        self.builder.perform("prefetch.p0", f"ptr {self.name}", "i32 0", "i32 2", "i32 1")
 
     def gather(self, offsets: Register, mask: Register | None) -> Register:
         return self._masked_read("gather", f"v{offsets.lanes}p0", self._each(offsets), self._or_all(mask, offsets))
@@ -185,7 +185,7 @@ class Pointer:
 
     def _masked_write(self, how: str, pointer_type: str, pointer: str, value: Register, mask: Register) -> None:
         name = f"masked.{how}.{_suffix(self._stored, mask.lanes)}.{pointer_type}"
-        self.builder.intrinsic(name, None, 1, str(value.cast(self._stored)), pointer, "i32 1", str(mask))
+        self.builder.perform(name, str(value.cast(self._stored)), pointer, "i32 1", str(mask))
 
     def atomic_load(self) -> Register:
         return self.builder.define(f"load atomic i64, ptr {self.name} acquire, align 8", dtypes.int64)
@@ -239,12 +239,17 @@ class Builder:
         self._lines.append(f"{name} = {instruction}")
         return Register(self, name, dtype, lanes)
 
-    def intrinsic(self, name: str, dtype: DType | None, lanes: int, *operands: str) -> Any:
-        result = "void" if dtype is None else _type(dtype, lanes)
+    def intrinsic(self, name: str, dtype: DType, lanes: int, *operands: str) -> Register:
+        return self.define(self._declared_call(name, _type(dtype, lanes), operands), dtype, lanes)
+
+    def perform(self, name: str, *operands: str) -> None:
+        """An intrinsic that has no result."""
+        self.emit(self._declared_call(name, "void", operands))
+
+    def _declared_call(self, name: str, result: str, operands: Sequence[str]) -> str:
         types = (text[: text.index(">") + 1] if text.startswith("<") else text.split()[0] for text in operands)
         self._declarations[name] = f"declare {result} @llvm.{name}({', '.join(types)})"
-        call = f"call {result} @llvm.{name}({', '.join(operands)})"
-        return self.emit(call) if dtype is None else self.define(call, dtype, lanes)
+        return f"call {result} @llvm.{name}({', '.join(operands)})"
 
     def call(self, address: Register, *arguments: Index) -> None:
         listed = ", ".join(str(self.index(argument)) for argument in arguments)

@@ -138,7 +138,7 @@ class Point:
     def _step(self, step: Step, inputs: Sequence[Register]) -> Register:
         match step.name, step.detail:
             case "literal", Register():
-                return step.detail  # type: ignore[no-any-return]
+                return step.detail
             case "literal", value:
                 return self.builder.constant(float.fromhex(value) if isinstance(value, str) else value, step.dtype)
             case "load", (operand, displacement):

@@ -16,7 +16,7 @@ from toolkit.engine.backends.native.codegen.loops import Loops, plan_loops
 from toolkit.engine.backends.native.codegen.target import Target
 from toolkit.engine.backends.native.codegen.tile import RIGHT, Tile, plan_tile
 from toolkit.engine.backends.native.codegen.transpose import Transposition, plan_transposition
-from toolkit.engine.compiler.expressions import Load, Sizes, cost
+from toolkit.engine.compiler.expressions import Access, Load, Sizes, cost
 from toolkit.engine.compiler.statements import Kernel
 from toolkit.engine.shapes import Extent
 
@@ -33,7 +33,9 @@ class Launch(NamedTuple):
 
 def describe(kernel: Kernel, target: Target) -> Launch:
     product = kernel.product
-    formula, operands = number(kernel.stores, product[1:] if product else ())
+    still = (0,) * len(kernel.space)
+    upcoming = [load.at(Access(load.access.offset, still)) for load, _ in kernel.upcoming]
+    formula, operands = number(kernel.stores, [*product[1:], *upcoming] if product else ())
     rank, strides = len(kernel.space), [operand.strides for operand in formula.operands]
     space, by_space = _merged(kernel.space, [each[:rank] for each in strides])
     vectors = math.prod(space[:-1]) * -(-space[-1] // 16)
@@ -45,7 +47,9 @@ def describe(kernel: Kernel, target: Target) -> Launch:
             (0, *over_space, *over_depth)
             for over_space, over_depth in itertools.zip_longest(by_space, by_depth, fillvalue=())
         ]
-        plan = plan_tile((1, *space), depth, _with_strides(formula, full), target)
+        plan = plan_tile(
+            (1, *space), depth, _with_strides(formula, full), [count for _, count in kernel.upcoming], target
+        )
         # With few rows, the time goes into fetching the right factor, at some two cycles for each cache line.
         fetched = math.prod(size for size, stride in zip(space + depth, full[RIGHT][1:]) if stride) // 8
         cycles += max(vectors * math.prod(depth) // 2, fetched)

@@ -19,6 +19,7 @@ from toolkit.engine.backends.native.codegen.target import Target
 Accumulate = Callable[[Index, Index], None]
 
 LEFT, RIGHT = 0, 1  # The formula's first two operands are the factors.
+_LINE = 16  # Elements of four bytes.
 _CACHED_FACTOR = 384 * 1024  # Bytes of the right factor that can stay in the second-level cache as rows go by.
 
 
@@ -34,7 +35,8 @@ class Tile(NamedTuple):
     vectors: int
     lanes: int
     ragged: bool  # Whether the last tile of each row is narrower.
-    prefetches: bool
+    prefetches: bool  # Whether the sums take long enough to hide fetching what the epilogue needs.
+    upcoming: tuple[Index, ...] = ()  # For the operands after the factors, the cache lines that each task asks for.
 
     @property
     def task_counts(self) -> list[Index]:
@@ -47,6 +49,9 @@ class Tile(NamedTuple):
         row, column = positions.pop(self.row_axis) * self.rows, positions.pop(last) * width
         for axis, position in positions.items():
             point = point.at(axis, position)
+        for place, lines in zip(start.places[RIGHT + 1 :], self.upcoming):
+            with b.loop(lines) as line:
+                (place + (task * lines + line) * _LINE).prefetch()
         size = self.space[last]
         if not self.ragged:
             self._tile(b, point, row, column, [None] * self.vectors)
@@ -150,7 +155,9 @@ def _typical(size: int) -> int:
     return int(size) if type(size) is int or size <= 64 else 5040
 
 
-def plan_tile(space: tuple[int, ...], depth: tuple[int, ...], formula: Formula, target: Target) -> Tile:
+def plan_tile(
+    space: tuple[int, ...], depth: tuple[int, ...], formula: Formula, upcoming: Sequence[int], target: Target
+) -> Tile:
     """The first axis of `space` has size 1, so that there is always one to take the rows from."""
     right, last = formula.operands[RIGHT], len(space) - 1
     lanes = target.lanes_for(space[last], max(8 * right.dtype.size, 32))
@@ -167,15 +174,6 @@ def plan_tile(space: tuple[int, ...], depth: tuple[int, ...], formula: Formula, 
     columns = math.prod(space[axis] for axis in order[row_axis:] if right.strides[axis])
     if columns * math.prod(depth) * right.dtype.size > _CACHED_FACTOR:
         order.sort(key=lambda axis: not right.strides[axis])
-    return Tile(
-        space,
-        formula,
-        depth,
-        row_axis,
-        tuple(order),
-        rows,
-        vectors,
-        lanes,
-        space[last] % (vectors * lanes) != 0,
-        math.prod(depth) >= 64 and math.prod(space) >= 16384,
-    )
+    ragged, prefetches = space[last] % (vectors * lanes) != 0, math.prod(depth) >= 64 and math.prod(space) >= 16384
+    tile = Tile(space, formula, depth, row_axis, tuple(order), rows, vectors, lanes, ragged, prefetches)
+    return tile._replace(upcoming=tuple(ceiling(count, _LINE * math.prod(tile.task_counts)) for count in upcoming))

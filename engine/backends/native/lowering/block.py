@@ -42,7 +42,7 @@ class Externals:
         return self.variables[variable]
 
     def constant(self, array: Any, dtype: DType) -> Value:
-        self.constants.append(np.require(array, dtype.numpy, "CA"))
+        self.constants.append(np.require(array, dtype.numpy, ["C", "A"]))
         kept = self.constants[-1]
         return Value.stored(Buffer(slot=ABSOLUTE_SLOT, offset=kept.ctypes.data), kept.shape, dtype)
 
@@ -61,6 +61,7 @@ class Block:
         self.externals = externals
         self.statements: list[Statement] = []
         self.node: Node | None = None  # The one being lowered.
+        self.expendable: Value | None = None  # An input of that node which it may overwrite.
         self._outer = outer
         self._invariant = {buffer for value in invariant for buffer in value.buffers}
         self._own: set[Buffer] = set()
@@ -74,7 +75,7 @@ class Block:
         return value
 
     def emit(self, kernel: Kernel) -> None:
-        kernel.origin = self.node and self.node.origin
+        kernel.origin = self.node.origin if self.node else None
         self.statements.append(kernel)
 
     def store(self, target: Value, value: Value, *, partial: bool = False) -> None:
@@ -189,12 +190,16 @@ class Block:
             return result
         return self.copy(value)
 
+    def owns(self, value: Value) -> bool:
+        """Whether the value is the whole of a buffer that this block allocated."""
+        whole = is_contiguous(value) and buffer_of(value).size == value.size * value.dtype.size
+        return whole and buffer_of(value) in self._own
+
     def deliver(self, value: Value, target: Value) -> None:
         """Puts a value in a contiguous buffer, if possible by having it computed there in the first place."""
-        source, destination = buffer_of(value) if is_contiguous(value) else None, buffer_of(target)
-        if source in self._own and source and source.size == value.size * value.dtype.size:
-            self._own.remove(source)
-            source.within = destination
+        if self.owns(value):
+            self._own.remove(buffer_of(value))
+            buffer_of(value).within = buffer_of(target)
         else:
             self.store(target, value)
 

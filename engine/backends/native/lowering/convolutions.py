@@ -85,7 +85,7 @@ class _Phase(NamedTuple):
     """The positions first, first + stride, ... of an input axis. The same taps reach all of them."""
 
     first: int
-    count: int
+    length: int
     taps: Sequence[int]
     windows: Sequence[int]  # For each of those taps, the window in which it reaches the first position.
 
@@ -116,7 +116,7 @@ def input_gradient(block: Block, op: ConvInputGradient, result: Spec, y: Value, 
     margins = [
         (
             max(0, *(-window for phase in phases for window in phase.windows), 0),
-            max(0, *(int(window + phase.count - size) for phase in phases for window in phase.windows), 0),
+            max(0, *(int(window + phase.length - size) for phase in phases for window in phase.windows), 0),
         )
         for phases, size in zip(by_axis, y.shape[1:-1])
     ]
@@ -127,13 +127,13 @@ def input_gradient(block: Block, op: ConvInputGradient, result: Spec, y: Value, 
     for phases in itertools.product(*by_axis):
         target = whole
         for axis, (phase, stride) in enumerate(zip(phases, op.strides), 1):
-            target = target.slice(axis, phase.first, phase.count, stride)
+            target = target.slice(axis, phase.first, phase.length, stride)
         if not all(phase.taps for phase in phases):
             block.store(target, Value.filled(target.shape, 0, result.dtype), partial=True)
             continue
         space = [
             _Axis(result.shape[0], image, 0),
-            *(_Axis(phase.count, step, 0) for phase, step in zip(phases, steps)),
+            *(_Axis(phase.length, step, 0) for phase, step in zip(phases, steps)),
             _Axis(op.groups, channel * filters, column * filters),
             _Axis(channels, 0, row),
         ]

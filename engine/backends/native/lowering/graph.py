@@ -112,7 +112,7 @@ class _Lowering:
             else:
                 pending.append((y, target))
         for node in self._graph.nodes:
-            self._block.node = node
+            self._block.node, self._block.expendable = node, self._expendable(node, carries)
             for symbol, value in zip(node.outputs, self._lower(node)):
                 self._values[symbol] = self._settled(symbol, value)
             for x in node.inputs:
@@ -120,13 +120,22 @@ class _Lowering:
                 if not self._uses[x]:
                     del self._values[x]
         for y, target in pending:
-            self._block.deliver(*self._get([y]), target)
+            self._block.deliver(self._get([y])[0], target)
         results = self._get(self._graph.outputs[: len(carries)])
         self._values.clear()
         self._overwrite([*zip(carries, results), *self._take_assignments()])
 
     def _get(self, symbols: Iterable[Symbol]) -> list[Value]:
         return [self._block.moved.get(self._values[x], self._values[x]) for x in symbols]
+
+    def _expendable(self, node: Node, carries: Sequence[Value]) -> Value | None:
+        """What a scatter may update in place, so that a loop that fills a tensor does not copy it at each step."""
+        if not isinstance(node.op, Scatter) or self._uses[node.inputs[0]] > 1:
+            return None
+        value = self._values[node.inputs[0]]
+        others = [*(other for x, other in self._values.items() if x is not node.inputs[0]), *self._assigned.values()]
+        private = self._block.owns(value) or value in carries
+        return value if private and not any(value.buffers & other.buffers for other in others) else None
 
     def _settled(self, symbol: Symbol, value: Value) -> Value:
         """The value, computed now if its consumers would otherwise each compute it."""

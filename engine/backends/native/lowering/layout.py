@@ -120,7 +120,7 @@ def gather(block: Block, op: Gather, result: Spec, x: Value, indices: Value) -> 
 
 
 def scatter(block: Block, op: Scatter, result: Spec, x: Value, indices: Value, rows: Value) -> Value:
-    whole = block.copy(x)
+    whole = x if x is block.expendable else block.copy(x)
     if rows.size:
         rows, strides = block.aligned(rows), whole.load.access.strides
         shift = _shift(block, indices, rows.shape, len(rows.shape) - 1, x.shape[0], strides[0])

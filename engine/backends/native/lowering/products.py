@@ -34,9 +34,11 @@ def contract(block: Block, left: Value, right: Value, rank: int, target: Value |
     shape = left.shape[:rank]
     space, depth = ([size for size in sizes if size != 1] or [1] for sizes in (shape, left.shape[rank:]))
     left, right = left.reshape(space + depth), right.reshape(space + depth)
-    if not target and _is_dot_products(left, right, len(space)):
-        terms = Value.of(left.shape, Apply("multiply", left.dtype, left.formula, right.formula))
-        return fold(block, terms, [len(space)], "add").reshape(shape)
+    for matrix, vector in (left, right), (right, left):
+        if not target and _is_read_once_along_the_sum(matrix, len(space)):  # Packing it would cost more than the sums.
+            vector = vector if vector.load.access.strides[-1] in (0, 1) else _packed(block, vector, len(space))
+            terms = Value.of(matrix.shape, Apply("multiply", matrix.dtype, matrix.formula, vector.formula))
+            return fold(block, terms, [len(space)], "add").reshape(shape)
     chunks, length = split_evenly(depth[0], 1 if target else _useful_chunks(left, right, math.prod(space)))
     if chunks > 1:  # Each chunk of a long sum is a product of its own, which threads can share and caches can hold.
         order = [len(space), *range(len(space)), *range(len(space) + 1, len(left.shape) + 1)]
@@ -49,10 +51,8 @@ def contract(block: Block, left: Value, right: Value, rank: int, target: Value |
     return result
 
 
-def _is_dot_products(left: Value, right: Value, rank: int) -> bool:
-    """Whether both factors run along the sum and one is read just once, as in a matrix times a vector."""
-    along_sum = len(left.shape) == rank + 1 and left.load.access.strides[-1] == right.load.access.strides[-1] == 1
-    return along_sum and left.shape[-1] >= 16 and left.size in (_footprint(left), _footprint(right))
+def _is_read_once_along_the_sum(x: Value, rank: int) -> bool:
+    return len(x.shape) == rank + 1 and x.load.access.strides[-1] == 1 and x.shape[-1] >= 16 and _footprint(x) == x.size
 
 
 def _footprint(x: Value) -> int:
