@@ -121,7 +121,7 @@ class MpiGroup:
         if self._alone:
             return list(arrays)
         self._open(f"copy the chief's variables of {[(x.dtype.char, x.shape) for x in arrays]}", 0)
-        copies = [np.empty(x.shape, x.dtype) if self.rank else np.require(x, requirements="CW") for x in arrays]
+        copies = [np.empty(x.shape, x.dtype) if self.rank else np.require(x, requirements=["C", "W"]) for x in arrays]
         for flat in (copy.reshape(-1) for copy in copies):
             for first in range(0, len(flat), _MOST_ELEMENTS):
                 self._wait(self._comm.Ibcast([flat[first : first + _MOST_ELEMENTS], self._mpi.BYTE]))

@@ -12,7 +12,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from toolkit.distribute.values import part_of
-from toolkit.engine import config, random, replicas
+from toolkit.engine import config, extras, random, replicas
 
 if TYPE_CHECKING:
     from toolkit.distribute.group import MpiGroup
@@ -65,8 +65,8 @@ def _start_mpi(timeout: float | None) -> Any:
         return importlib.import_module("mpi4py.MPI")
     except (ImportError, RuntimeError) as error:
         raise ImportError(
-            "Several workers need mpi4py and an MPI library. Run `pip install 'tracefit[mpi]'` where MPI is "
-            "installed, or `pip install 'tracefit[mpich]'` to get both."
+            "Training on several workers needs mpi4py and an MPI library. Get both with "
+            f"{extras.install_command('mpich')}, or where MPI is installed, use {extras.install_command('mpi')}"
         ) from error
     finally:
         if timeout is not None:

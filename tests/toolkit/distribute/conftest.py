@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 SCRIPT = Path(__file__).with_name("scenarios.py")
-LOOPBACK_ONLY = {"UCX_NET_DEVICES": "lo", "FI_TCP_IFACE": "lo"} if sys.platform == "linux" else {}
+THIS_HOST_ONLY = {"UCX_TLS": "self,sm", "FI_TCP_IFACE": "lo"} if sys.platform == "linux" else {}
 
 
 def run_job(workers, command, **environment):
@@ -22,7 +22,7 @@ def run_job(workers, command, **environment):
         launcher = [mpiexec or pytest.skip("needs mpiexec"), "-n", str(workers)]
     with subprocess.Popen(
         [*launcher, sys.executable, *map(str, command)],
-        env=os.environ | LOOPBACK_ONLY | environment,
+        env=os.environ | THIS_HOST_ONLY | environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

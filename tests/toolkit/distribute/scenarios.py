@@ -157,6 +157,57 @@ def custom_loop():
     return [losses, float(accuracy.result()), model.get_weights(), labels, means]
 
 
+def py_dataset():
+    class Batches(keras.utils.PyDataset):
+        def __len__(self):
+            return 5
+
+        def __getitem__(self, index):
+            return X[8 * index : 8 * index + 8], Y[8 * index : 8 * index + 8]
+
+    model = classifier()
+    return [trained(model, Batches()), model.predict(Batches(), verbose=0), model.predict(X[:0], verbose=0).shape]
+
+
+def written_in_a_branch():
+    """Workers take different branches, and a metric creates its variables late."""
+
+    class Zeros(keras.metrics.Metric):
+        def __init__(self):
+            super().__init__(name="zeros")
+            self.found = self.add_variable((), "zeros")
+
+        def update_state(self, y_true, y_pred, sample_weight=None):
+            if ops.any(y_true[:, 0] == 1):
+                self.found.assign_add(ops.sum(y_true[:, 0]))
+
+        def result(self):
+            return self.found
+
+    metrics = [Zeros(), keras.metrics.F1Score("macro"), keras.metrics.AUC()]
+    return trained(classifier(loss="categorical_crossentropy", metrics=metrics), X, np.eye(3, dtype="float32")[Y], 8)
+
+
+def evaluation_in_a_callback():
+    model, scores = classifier(), []
+    probe = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: scores.append(model.evaluate(X, Y, 20, 0)))
+    with strategy.scope():
+        return [trained(model, X, Y, 8, callbacks=[probe, keras.callbacks.EarlyStopping("loss", 10)], epochs=5), scores]
+
+
+def checkpoints():
+    with strategy.scope():
+        counter = tf.Variable(0)
+    checkpoint = tf.train.Checkpoint(counter=counter)
+    manager = tf.train.CheckpointManager(checkpoint, folder / "checkpoints", max_to_keep=1)
+    for value in (1, 2):
+        counter.assign(value)
+        manager.save()
+    counter.assign(0)
+    checkpoint.restore(tf.train.latest_checkpoint(folder / "checkpoints"))
+    return int(counter)
+
+
 def exchanges():
     context = tf.distribute.get_replica_context
     # In float32, (1e8 + 1) - 1e8 is 0, and other orders can give 1.
@@ -203,7 +254,7 @@ def outputs():
         keras.callbacks.ModelCheckpoint(own / "best.keras", verbose=1),
     ]
     model.summary()
-    model.fit(X, Y, 8, 1, 2, callbacks=callbacks)
+    model.fit(X, Y, 8, 2, 2, callbacks=callbacks)
     model.save(folder / "model.keras")
     loaded = keras.saving.load_model(folder / "model.keras")
     if strategy.is_chief:

@@ -40,12 +40,10 @@ def test_a_worker_in_trouble_ends_the_job_and_is_named(launch, accident, message
 
 def test_a_plain_process_is_one_worker(mpiexec):
     pytest.importorskip("mpi4py")
-    job = mpiexec(
-        None, ["-c", f"{MAKE}.run(lambda: print(toolkit.distribute.get_strategy().num_replicas_in_sync))"], {}
-    )
+    job = mpiexec(None, ["-c", f"{MAKE}.run(lambda: print(toolkit.distribute.get_strategy().num_replicas_in_sync))"])
     assert (job.status, job.output.split()[-1]) == (0, "1")
 
 
 def test_mpi_loads_only_with_the_strategy_and_its_absence_names_the_extra(mpiexec):
     script = "import sys, toolkit.distribute; assert 'mpi4py' not in sys.modules; sys.modules['mpi4py'] = None; "
-    assert "pip install 'tracefit[mpich]'" in mpiexec(None, ["-c", script + MAKE]).output
+    assert re.search(r"pip install .*\[mpich\]", mpiexec(None, ["-c", script + MAKE]).output)

@@ -8,14 +8,15 @@ import numpy as np
 import pytest
 
 from toolkit.engine import config, nest
+from toolkit.examples import mnist
 
 QUICK = ["arrays", "own_shards", "custom_step"]
 THE_REST = [
     *("eager", "dataset", "generator", "validation_split", "own_arrays", "one_has_everything", "single_batches"),
     *("summed_loss", "clipping_and_accumulation", "large_gradients", "masked", "synchronized_batch_norm"),
-    "custom_loop",
+    *("custom_loop", "py_dataset", "written_in_a_branch", "evaluation_in_a_callback", "checkpoints"),
 ]
-TCP_ONLY = {"MPIR_CVAR_NOLOCAL": "1", "UCX_TLS": "tcp", "FI_PROVIDER": "tcp", "OMPI_MCA_btl": "tcp,self"}
+TCP_ONLY = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
 
 
 def assert_matches(job, expected, workers, names):
@@ -52,6 +53,14 @@ def test_every_kind_of_data_loss_and_loop_matches_one_process(launch):
     expected = launch(None, *THE_REST).results[0]
     for workers in (2, 3):
         assert_matches(launch(workers, *THE_REST), expected, workers, THE_REST)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["numpy", "xla"])
+def test_workers_match_one_process_on_the_other_backends(launch, one_process, backend):
+    if backend == "xla":
+        pytest.importorskip("jax")
+    assert_matches(launch(2, "arrays", TOOLKIT_BACKEND=backend), one_process, 2, ["arrays"])
 
 
 @pytest.mark.slow
@@ -103,7 +112,7 @@ def test_a_bad_sample_on_one_worker_stops_the_step_on_all(three_workers):
 @pytest.mark.slow
 def test_only_the_chief_prints_logs_and_saves(launch):
     job = launch(2, "outputs")
-    assert [len(re.findall(text, job.output)) for text in ("Total params", "Epoch 1/1", "saved")] == [1, 1, 1]
+    assert [len(re.findall(text, job.output)) for text in ("Total params", "Epoch 1/2", "1: saved")] == [1, 1, 1]
     assert sorted(os.listdir(job.folder / "by-0")) == ["best.keras", "board", "log.csv"]
     assert not (job.folder / "by-1").exists()
     assert (job.folder / "model.weights.h5").exists()
@@ -112,10 +121,12 @@ def test_only_the_chief_prints_logs_and_saves(launch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [["--steps-per-epoch", 40], ["--steps-per-epoch", 20, "--run-eagerly"]])
+@pytest.mark.parametrize("options", [[], ["--run-eagerly"]])
 def test_the_mnist_example_learns_on_two_workers(mpiexec, tmp_path, options):
+    with np.load(mnist.SAMPLE) as sample:
+        np.savez(tmp_path / "few.npz", **{name: sample[name][:: 5 if "train" in name else 7] for name in sample})
     example = ["-m", "toolkit.examples.mnist", "--strategy", "multi_worker_mirrored", "--log-dir", tmp_path]
-    job = mpiexec(2, [*example, "--epochs", 1, *options])
+    job = mpiexec(2, [*example, "--epochs", 1, "--data", tmp_path / "few.npz", *options], OPENBLAS_NUM_THREADS="1")
     assert job.status == 0, job.output
     (accuracy,) = re.findall(r"Test accuracy: (\S+)", job.output)
-    assert float(accuracy) > 0.6
+    assert float(accuracy) > 0.5
