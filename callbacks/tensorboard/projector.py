@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.engine.files import write_atomically
+
 Metadata = str | Mapping[str, str] | None
 
 
@@ -45,6 +47,4 @@ def _quoted(text: str) -> str:
 def _replace(path: Path, text: str) -> None:
     """A running TensorBoard must never see half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".partial")
-    draft.write_text(text, encoding="ascii")
-    draft.replace(path)
+    write_atomically(path, text.encode("ascii"))

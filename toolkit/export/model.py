@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from toolkit.engine import Spec, context, extras, nest, replicas, trace
+from toolkit.engine.files import write_atomically
 
 OPSET = 18
 NEWEST_OPSET = 23
@@ -31,7 +32,6 @@ def export_model(
         raise ValueError(f"`opset_version` must be from {OPSET} to {NEWEST_OPSET}, but is {opset_version}.")
     extras.require("onnx", "onnx", "Exporting")
     from toolkit.export.lowering import to_onnx
-    from toolkit.saving.atomic import write_atomically
 
     if not model.built:
         raise ValueError(f"Model {model.name!r} has no weights to export yet. Build it, call it or train it first.")

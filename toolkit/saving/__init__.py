@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from toolkit.saving.loading import load_model, load_weights
     from toolkit.saving.writing import save_model, save_weights
 
-# These load on first use, so that whoever only writes a file atomically does not import models.
+# These load on first use, so that registering a custom object does not import models.
 _HOMES = {
     "Checkpoint": "checkpoint",
     "CheckpointManager": "checkpoint_manager",

@@ -12,12 +12,13 @@ import numpy as np
 
 from toolkit.engine import context, replicas
 from toolkit.engine.errors import NotFoundError
+from toolkit.engine.files import write_atomically
 from toolkit.engine.random import Generator
 from toolkit.engine.tracking import Trackable
 from toolkit.engine.variable import Variable
 from toolkit.layers.layer import Layer
 from toolkit.layers.layer_state import is_metric, is_optimizer
-from toolkit.saving import atomic, extras, hdf5, limits
+from toolkit.saving import extras, hdf5, limits
 from toolkit.saving.hdf5 import Group
 from toolkit.saving.loading import opened
 from toolkit.saving.weight_tree import parts_of
@@ -106,7 +107,7 @@ class Checkpoint(Trackable):
 
         def store() -> None:
             os.makedirs(os.path.dirname(prefix) or ".", exist_ok=True)
-            atomic.write_atomically(prefix + SUFFIX, hdf5.encode(tree))
+            write_atomically(prefix + SUFFIX, hdf5.encode(tree))
 
         replicas.on_chief(store)
         return prefix

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.engine import replicas
-from toolkit.saving import atomic, limits
+from toolkit.engine.files import write_atomically
+from toolkit.saving import limits
 from toolkit.saving.checkpoint import SUFFIX, Checkpoint
 
 Folder = str | os.PathLike[str]
@@ -19,7 +20,7 @@ _INDEX = "checkpoints.json"
 
 def write_index(folder: Folder, prefixes: Sequence[str]) -> None:
     index = json.dumps([os.path.basename(path) for path in prefixes]).encode()
-    replicas.on_chief(lambda: atomic.write_atomically(Path(folder, _INDEX), index))
+    replicas.on_chief(lambda: write_atomically(Path(folder, _INDEX), index))
 
 
 def read_index(folder: Folder) -> list[str]:

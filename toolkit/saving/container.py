@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from toolkit.saving import atomic, hdf5, limits
+from toolkit.engine.files import write_atomically
+from toolkit.saving import hdf5, limits
 from toolkit.saving.hdf5 import Group
 
 CONFIG, METADATA, WEIGHTS, ASSETS = "config.json", "metadata.json", "model.weights.h5", "assets/"
@@ -129,4 +130,4 @@ def write_archive(path: str | os.PathLike[str], members: Mapping[str, bytes | me
     with zipfile.ZipFile(image, "w") as archive:
         for name, content in members.items():
             archive.writestr(name, content)
-    atomic.write_atomically(path, image.getbuffer())
+    write_atomically(path, image.getbuffer())

@@ -8,8 +8,9 @@ import os
 from typing import Any
 
 from toolkit.engine import context, replicas
+from toolkit.engine.files import write_atomically
 from toolkit.engine.serialization import serialize, sharing
-from toolkit.saving import atomic, container, extras, hdf5, legacy_weights, weight_tree
+from toolkit.saving import container, extras, hdf5, legacy_weights, weight_tree
 from toolkit.saving.hdf5 import Group
 
 Path = str | os.PathLike[str]
@@ -81,7 +82,7 @@ def _save_legacy(model: Any, config: dict[str, Any], path: str) -> None:
         del training["optimizer"]
         tree.attrs["training_config"] = json.dumps(training | {"optimizer_config": optimizer})
         tree["optimizer_weights"] = legacy_weights.group_of(model.optimizer.variables)
-    atomic.write_atomically(path, hdf5.encode(tree))
+    write_atomically(path, hdf5.encode(tree))
 
 
 def _under_registered_names(config: Any) -> Any:
@@ -112,4 +113,4 @@ def _write_weights(model: Any, path: str, overwrite: bool) -> None:
     with context.init_scope():
         tree, _ = weight_tree.collect(model)
         tree[extras.GROUP] = extras.collect(model)
-    atomic.write_atomically(path, hdf5.encode(tree))
+    write_atomically(path, hdf5.encode(tree))

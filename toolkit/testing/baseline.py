@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import math
-import os
 from dataclasses import dataclass
 from pathlib import Path
+
+from toolkit.engine.files import write_atomically
 
 FORMAT = 1
 
@@ -29,12 +30,7 @@ class Baseline:
             "circumstances": self.circumstances,
         }
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            draft.write_text(json.dumps(content, indent=2) + "\n", encoding="ascii", newline="\n")
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_atomically(path, (json.dumps(content, indent=2) + "\n").encode("ascii"))
 
     @staticmethod
     def read(path: Path) -> Baseline:

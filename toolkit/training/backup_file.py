@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from toolkit.engine.errors import DataLossError
+from toolkit.engine.files import replacing
 from toolkit.engine.tensor import Array, Operand
-from toolkit.saving.atomic import replacing
 
 VERSION = 1
 

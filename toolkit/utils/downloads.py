@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from toolkit.engine import config
-from toolkit.saving.atomic import replacing
+from toolkit.engine.files import replacing
 from toolkit.utils import archives
 
 _TIMEOUT_SECONDS = 30
