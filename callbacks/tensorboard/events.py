@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import socket
-import struct
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.callbacks.tensorboard.library import load
+from toolkit.engine.records import FOOTER, HEADER, frame
 
 Value = Any  # A `Summary.Value` message.
 
@@ -25,15 +25,8 @@ def local_folder(path: str | os.PathLike[str]) -> Path:
     return Path(path).expanduser().absolute()
 
 
-def _checksum(data: bytes) -> bytes:
-    crc = load("crc32c").crc32c(data)
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
-
 def _record(**fields: Any) -> bytes:
-    data: bytes = load("proto.event_pb2").Event(wall_time=time.time(), **fields).SerializeToString()
-    length = struct.pack("<Q", len(data))
-    return length + _checksum(length) + data + _checksum(data)
+    return frame(load("proto.event_pb2").Event(wall_time=time.time(), **fields).SerializeToString())
 
 
 class EventFile:
@@ -89,8 +82,8 @@ def last_steps(folder: Path) -> dict[str, int]:
 def _records(path: Path) -> Iterator[bytes]:
     size = path.stat().st_size
     with path.open("rb") as file:
-        while len(header := file.read(12)) == 12:
-            length = int.from_bytes(header[:8], "little")
-            if file.tell() + length + 4 > size:
+        while len(header := file.read(HEADER.size)) == HEADER.size:
+            length = int.from_bytes(HEADER.unpack(header)[0], "little")
+            if file.tell() + length + FOOTER.size > size:
                 return
-            yield file.read(length + 4)[:-4]
+            yield file.read(length + FOOTER.size)[:length]

@@ -1,4 +1,4 @@
-"""Loading the few modules of tensorboardX that define TensorBoard's messages and checksum."""
+"""Loading the few modules of tensorboardX that define TensorBoard's messages."""
 
 import functools
 import importlib

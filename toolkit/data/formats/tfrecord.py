@@ -1,8 +1,7 @@
-"""TFRecord files. Each record is its length, a checksum of that, its bytes, and a checksum of those."""
+"""Reading and writing TFRecord files, plain or compressed."""
 
 from __future__ import annotations
 
-import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,26 +10,17 @@ from typing import Any, Self
 
 from toolkit.data import arguments
 from toolkit.data.formats import streams
-from toolkit.engine import Operand
+from toolkit.engine import Operand, records
 from toolkit.engine.errors import DataLossError, FailedPreconditionError, InvalidArgumentError
+from toolkit.engine.records import FOOTER, HEADER, checksum
 
 MAX_RECORD_BYTES = 2**31 - 1  # Also the limit of a protocol buffer.
-
-_HEADER = struct.Struct("<8sI")
-
-
-def _checksum(data: bytes) -> int:
-    import google_crc32c
-
-    crc: int = google_crc32c.value(data)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def frame(record: bytes) -> bytes:
     if len(record) > MAX_RECORD_BYTES:
         raise InvalidArgumentError(f"A record of {len(record)} bytes is past the limit of {MAX_RECORD_BYTES}.")
-    length = len(record).to_bytes(8, "little")
-    return b"".join([_HEADER.pack(length, _checksum(length)), record, _checksum(record).to_bytes(4, "little")])
+    return records.frame(record)
 
 
 def read(path: str | Path, compression: str = "") -> Iterator[bytes]:
@@ -42,22 +32,22 @@ def read(path: str | Path, compression: str = "") -> Iterator[bytes]:
 
     with streams.open_bytes(path, compression) as file:
         try:
-            while header := file.read(_HEADER.size):
-                if len(header) < _HEADER.size:
+            while header := file.read(HEADER.size):
+                if len(header) < HEADER.size:
                     raise loss("is truncated")
-                length, expected = _HEADER.unpack(header)
-                if _checksum(length) != expected:
+                length, expected = HEADER.unpack(header)
+                if checksum(length) != expected:
                     zipped = not offset and header.startswith(streams.GZIP_MAGIC)
                     raise loss('is compressed. Pass `compression_type="GZIP"`' if zipped else "has a corrupt length")
                 if (size := int.from_bytes(length, "little")) > MAX_RECORD_BYTES:
                     raise loss(f"claims {size} bytes, past the limit of {MAX_RECORD_BYTES}")
-                record, footer = file.read(size), file.read(4)
-                if len(footer) < 4:
+                record, footer = file.read(size), file.read(FOOTER.size)
+                if len(footer) < FOOTER.size:
                     raise loss("is truncated")
-                if _checksum(record) != int.from_bytes(footer, "little"):
+                if checksum(record) != int.from_bytes(footer, "little"):
                     raise loss("is corrupt: its checksum does not match")
                 yield record
-                offset += _HEADER.size + size + 4
+                offset += HEADER.size + size + FOOTER.size
         except streams.DAMAGE as error:
             raise loss(f"is truncated, corrupt or not {compression} data: {error}") from error
 
