@@ -1,7 +1,8 @@
 """Callbacks: code that `fit`, `evaluate` and `predict` call as they go."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from toolkit.engine import lazy as _lazy
 
 if TYPE_CHECKING:
     from toolkit.callbacks.backup_and_restore import BackupAndRestore
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from toolkit.callbacks.learning_rate import LearningRateScheduler, ReduceLROnPlateau
     from toolkit.callbacks.model_checkpoint import ModelCheckpoint
     from toolkit.callbacks.progbar import ProgbarLogger
-    from toolkit.callbacks.remote_monitor import RemoteMonitor
     from toolkit.callbacks.remote_monitor import RemoteMonitor
     from toolkit.callbacks.stopping import EarlyStopping, TerminateOnNaN
     from toolkit.callbacks.swap_ema_weights import SwapEMAWeights
@@ -31,7 +31,6 @@ __all__ = [
     "ModelCheckpoint",
     "ProgbarLogger",
     "ReduceLROnPlateau",
-    "RemoteMonitor",
     "RemoteMonitor",
     "SwapEMAWeights",
     "TensorBoard",
@@ -51,18 +50,13 @@ _HOMES = {
     "ProgbarLogger": "progbar",
     "ReduceLROnPlateau": "learning_rate",
     "RemoteMonitor": "remote_monitor",
-    "RemoteMonitor": "remote_monitor",
     "SwapEMAWeights": "swap_ema_weights",
     "TensorBoard": "tensorboard",
     "TerminateOnNaN": "stopping",
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    return globals()[name]
+__getattr__ = _lazy.members(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -1,8 +1,8 @@
 """Layers. Each family loads on first use, so a model pays only for the layers that it has."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
+from toolkit.engine import lazy as _lazy
 from toolkit.engine import serialization
 
 if TYPE_CHECKING:
@@ -248,11 +248,7 @@ def deserialize(config: Any, custom_objects: dict[str, Any] | None = None) -> An
     return serialization.deserialize(config, custom_objects, "keras.layers")
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    return globals()[name]
+__getattr__ = _lazy.members(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

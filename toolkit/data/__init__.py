@@ -1,7 +1,6 @@
 """Input pipelines, with the API of `tf.data`. A function given to `map` runs eagerly, on real values."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from toolkit.data.dataset import Dataset, DatasetSpec
 from toolkit.data.iterator import Iterator, NumpyIterator
@@ -9,6 +8,7 @@ from toolkit.data.options import Options
 from toolkit.data.plan import AUTOTUNE
 from toolkit.data.plan import INFINITE as INFINITE_CARDINALITY
 from toolkit.data.plan import UNKNOWN as UNKNOWN_CARDINALITY
+from toolkit.engine import lazy as _lazy
 
 if TYPE_CHECKING:
     from toolkit.data import experimental
@@ -31,20 +31,16 @@ __all__ = [
     "experimental",
 ]
 
-_LOADED_ON_USE = {
+_HOMES = {
     "FixedLengthRecordDataset": "readers",
     "MultiDeviceIterator": "multi_device",
     "TFRecordDataset": "readers",
     "TextLineDataset": "readers",
+    "experimental": "",
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name == "experimental":
-        return importlib.import_module(f"{__name__}.{name}")
-    if name in _LOADED_ON_USE:
-        return getattr(importlib.import_module(f"{__name__}.{_LOADED_ON_USE[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = _lazy.members(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -1,9 +1,9 @@
 """Model files, configs and checkpoints."""
 
-import importlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from toolkit.engine import lazy as _lazy
 from toolkit.engine import serialization as _serialization
 from toolkit.engine.registry import (
     custom_object_scope,
@@ -63,10 +63,7 @@ def deserialize_keras_object(
     return _serialization.deserialize(config, custom_objects)
 
 
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = _lazy.members(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

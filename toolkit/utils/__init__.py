@@ -1,7 +1,8 @@
 """Utilities, under the names of `keras.utils`. Each loads on first use."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from toolkit.engine import lazy as _lazy
 
 if TYPE_CHECKING:
     from toolkit.backend import clear_session as clear_session
@@ -37,46 +38,41 @@ if TYPE_CHECKING:
     CustomObjectScope = custom_object_scope
 
 _HOMES = {
-    "CustomObjectScope": "engine.registry.custom_object_scope",
-    "Progbar": "callbacks.progbar.Progbar",
-    "PyDataset": "utils.py_dataset.PyDataset",
-    "Sequence": "utils.py_dataset.Sequence",
-    "array_to_img": "utils.images.array_to_img",
-    "clear_session": "backend.clear_session",
-    "custom_object_scope": "engine.registry.custom_object_scope",
-    "deserialize_keras_object": "saving.deserialize_keras_object",
-    "get_custom_objects": "engine.registry.get_custom_objects",
-    "get_file": "utils.downloads.get_file",
-    "get_registered_name": "engine.registry.get_registered_name",
-    "get_registered_object": "engine.registry.get_registered_object",
-    "image_dataset_from_directory": "utils.directories.image_dataset_from_directory",
-    "img_to_array": "utils.images.img_to_array",
-    "is_keras_tensor": "backend.is_keras_tensor",
-    "load_img": "utils.images.load_img",
-    "normalize": "utils.arrays.normalize",
-    "pack_x_y_sample_weight": "training.batches.pack_x_y_sample_weight",
-    "pad_sequences": "utils.arrays.pad_sequences",
-    "plot_model": "models.plotting.plot_model",
-    "register_keras_serializable": "engine.registry.register_keras_serializable",
-    "save_img": "utils.images.save_img",
-    "serialize_keras_object": "saving.serialize_keras_object",
-    "set_random_seed": "utils.seeding.set_random_seed",
-    "split_dataset": "utils.splitting.split_dataset",
-    "standardize_dtype": "backend.standardize_dtype",
-    "text_dataset_from_directory": "utils.directories.text_dataset_from_directory",
-    "timeseries_dataset_from_array": "utils.timeseries.timeseries_dataset_from_array",
-    "to_categorical": "utils.arrays.to_categorical",
-    "unpack_x_y_sample_weight": "training.batches.unpack_x_y_sample_weight",
+    "CustomObjectScope": "toolkit.engine.registry:custom_object_scope",
+    "Progbar": "toolkit.callbacks.progbar",
+    "PyDataset": "py_dataset",
+    "Sequence": "py_dataset",
+    "array_to_img": "images",
+    "clear_session": "toolkit.backend",
+    "custom_object_scope": "toolkit.engine.registry",
+    "deserialize_keras_object": "toolkit.saving",
+    "get_custom_objects": "toolkit.engine.registry",
+    "get_file": "downloads",
+    "get_registered_name": "toolkit.engine.registry",
+    "get_registered_object": "toolkit.engine.registry",
+    "image_dataset_from_directory": "directories",
+    "img_to_array": "images",
+    "is_keras_tensor": "toolkit.backend",
+    "load_img": "images",
+    "normalize": "arrays",
+    "pack_x_y_sample_weight": "toolkit.training.batches",
+    "pad_sequences": "arrays",
+    "plot_model": "toolkit.models.plotting",
+    "register_keras_serializable": "toolkit.engine.registry",
+    "save_img": "images",
+    "serialize_keras_object": "toolkit.saving",
+    "set_random_seed": "seeding",
+    "split_dataset": "splitting",
+    "standardize_dtype": "toolkit.backend",
+    "text_dataset_from_directory": "directories",
+    "timeseries_dataset_from_array": "timeseries",
+    "to_categorical": "arrays",
+    "unpack_x_y_sample_weight": "toolkit.training.batches",
 }
 __all__ = [*_HOMES]
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module, _, member = _HOMES[name].rpartition(".")
-    globals()[name] = getattr(importlib.import_module(f"toolkit.{module}"), member)
-    return globals()[name]
+__getattr__ = _lazy.members(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:
