@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import re
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, Self, TypeVar, cast
 
 from toolkit.engine import context, ops, serialization
 from toolkit.engine.autodiff.indexed_slices import IndexedSlices
 from toolkit.engine.dtypes import DType, float32
-from toolkit.engine.serialization import builtin, is_library, parameters_of
+from toolkit.engine.serialization import Configurable, builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.engine.tracing.branches import cond
 from toolkit.engine.variable import Variable
@@ -41,7 +41,7 @@ def once_per_step(method: F) -> F:
 
 
 @builtin("keras.optimizers")
-class Optimizer(OptimizerState):
+class Optimizer(OptimizerState, Configurable):
     """Applies gradients. Subclasses define `update_step`, and `build` if they keep state for each variable.
 
     An update goes through accumulation, clipping, weight decay, `update_step`, the moving average and constraints,
@@ -272,18 +272,16 @@ class Optimizer(OptimizerState):
         """The loss whose gradients `apply` expects."""
         return loss * self.loss_scale_factor if self.loss_scale_factor else loss
 
-    def get_config(self) -> dict[str, Any]:
+    def _base_config(self) -> dict[str, Any]:
         rate = self._learning_rate
-        ours: Any = next(kind for kind in type(self).__mro__ if is_library(kind))
-        names = [*DEFAULTS, *(name for name in parameters_of(ours.__init__)[0] if name != "learning_rate")]
         return {
             "name": self.name,
             "learning_rate": float(rate.storage.array) if isinstance(rate, Variable) else serialization.serialize(rate),
-            **{name: serialization.serialize(getattr(self, name)) for name in names},
+            **{name: serialization.serialize(getattr(self, name)) for name in DEFAULTS},
         }
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: dict[str, Any] | None = None) -> Self:
+    def from_config(cls, config: Mapping[str, Any], custom_objects: dict[str, Any] | None = None) -> Self:
         return cls(**serialization.deserialize(dict(config), custom_objects))
 
 

@@ -190,3 +190,15 @@ def test_an_average_without_gradients_decays_to_zero_and_not_to_a_denormal():
     step.run([np.float32([1])])
     step.run([np.float32([0])], repeat=1000)
     assert optimizer.variables[-1].numpy().tolist() == [0]
+
+
+def test_a_subclass_keeps_its_own_arguments_without_a_get_config():
+    class Damped(optimizers.SGD):
+        def __init__(self, damping=0.1, learning_rate=0.5, **kwargs):
+            super().__init__(learning_rate, **kwargs)
+            self.kept = 1 - damping
+
+    original = Damped(0.25, learning_rate=2.0, momentum=0.5)
+    original.learning_rate = 4.0
+    again = Damped.from_config(original.get_config())
+    assert (again.kept, float(again.learning_rate), again.momentum) == (0.75, 4, 0.5)
