@@ -57,6 +57,6 @@ def render() -> str:
     namespaces = defaultdict(list)
     for name in surface.names():
         namespaces[name.namespace].append(name)
-    contents = ", ".join(f"[{path}](#{path.replace('.', '')})" for path in sorted(namespaces))
+    contents = ", ".join(f"[{path}](#{path.replace('.', '').lower()})" for path in sorted(namespaces))
     sections = (part for path, names in sorted(namespaces.items()) for part in _namespace(path, names))
     return "\n\n".join(filter(None, [INTRODUCTION.strip(), contents, *sections])) + "\n"

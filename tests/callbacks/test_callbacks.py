@@ -138,3 +138,19 @@ def test_clean_up_runs_however_the_run_ends():
 def test_bad_arguments_are_named(make, message):
     with pytest.raises((ValueError, TypeError, KeyError), match=message):
         fit(make())
+
+
+def test_a_callback_list_serves_a_loop_of_ones_own(capsys):
+    model, history = keras.Sequential(), callbacks.History()
+    hooks = callbacks.CallbackList([history, callbacks.ProgbarLogger()], model=model, epochs=2, steps=1, verbose=2)
+    hooks.on_train_begin()
+    for epoch, loss in enumerate([0.5, 0.25]):
+        hooks.on_epoch_begin(epoch)
+        hooks.on_train_batch_end(0, {"loss": loss})
+        hooks.on_epoch_end(epoch, {"loss": loss})
+    hooks.on_train_end()
+    assert (history.model, history.epoch, history.history) == (model, [0, 1], {"loss": [0.5, 0.25]})
+    assert re.findall(r"Epoch (\d)/2\n1/1 .* loss: (\S+)\n", capsys.readouterr().out) == [
+        ("1", "0.5000"),
+        ("2", "0.2500"),
+    ]

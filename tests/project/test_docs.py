@@ -24,7 +24,7 @@ def program_in(name):
     return program
 
 
-@pytest.mark.parametrize("name", filter(program_in, PAGES))
+@pytest.mark.parametrize("name", [name for name in PAGES if program_in(name)])
 def test_the_code_runs(name, tmp_path):
     script = tmp_path / "page.py"
     script.write_text(program_in(name), encoding="utf-8")

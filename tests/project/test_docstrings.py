@@ -21,5 +21,7 @@ MODULES = sorted(
 @pytest.mark.parametrize("name", MODULES)
 def test_examples(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    results = doctest.testmod(importlib.import_module(name.removesuffix(".__init__")), verbose=False)
+    module = importlib.import_module(name.removesuffix(".__init__"))
+    as_users_code = {"__name__": "__main__"}  # Control flow is converted only outside the library.
+    results = doctest.testmod(module, extraglobs=as_users_code, verbose=False)
     assert results.attempted and not results.failed
