@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import warnings
 from pathlib import Path
 
 from toolkit.callbacks.callback import Callback, Logs, Stage
 from toolkit.callbacks.periodic import StepCounter
 from toolkit.engine import replicas
 from toolkit.engine.errors import DataLossError
+from toolkit.engine.frames import warn_user
 
 
 class BackupAndRestore(Callback):
@@ -41,10 +41,9 @@ class BackupAndRestore(Callback):
     def on_train_begin(self, logs: Logs | None = None) -> None:
         self._steps.since_last = 0
         for source in self.model._sources_that_cannot_rewind():
-            warnings.warn(
+            warn_user(
                 f"{source} cannot be rewound, so a resumed run restores everything but the position in the data, and "
-                "will not match an unbroken one. For an exact resume use arrays, a Dataset or a PyDataset.",
-                stacklevel=2,
+                "will not match an unbroken one. For an exact resume use arrays, a Dataset or a PyDataset."
             )
         found = replicas.on_chief(self._find_backups)
         for path in found:
@@ -54,7 +53,7 @@ class BackupAndRestore(Callback):
             except DataLossError as error:
                 if path == found[-1]:
                     raise
-                warnings.warn(f"{error} Resuming from the backup before it.", stacklevel=2)
+                warn_user(f"{error} Resuming from the backup before it.")
                 replicas.on_chief(path.unlink)
 
     def _find_backups(self) -> list[Path]:

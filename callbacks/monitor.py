@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-import warnings
 from typing import Any
 
 from toolkit.callbacks.callback import Callback, Logs
+from toolkit.engine.frames import warn_user
 
 _WORDS = {
     "min": "loss error mse mae rmse mape msle crossentropy hinge divergence kld poisson logcosh cosh huber false",
@@ -26,10 +26,9 @@ class MonitorCallback(Callback):
     def get_monitor_value(self, logs: Logs | None) -> float | None:
         value = (logs or {}).get(self.monitor)
         if value is None:
-            warnings.warn(
+            warn_user(
                 f"{type(self).__name__} monitors {self.monitor!r}, but the logs have only {sorted(logs or {})}. "
-                "It does nothing this time.",
-                stacklevel=2,
+                "It does nothing this time."
             )
             return None
         try:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import warnings
 from collections.abc import Mapping
 from urllib.parse import urlencode, urlsplit
 
 import numpy as np
 
 from toolkit.callbacks.callback import Callback, Logs
+from toolkit.engine.frames import warn_user
 
 _TIMEOUT_SECONDS = 10
 
@@ -44,4 +44,4 @@ class RemoteMonitor(Callback):
         try:
             urlopen(request, timeout=_TIMEOUT_SECONDS).close()
         except (OSError, HTTPException) as error:
-            warnings.warn(f"RemoteMonitor could not post epoch {epoch + 1} to {self.root}: {error}", stacklevel=2)
+            warn_user(f"RemoteMonitor could not post epoch {epoch + 1} to {self.root}: {error}")

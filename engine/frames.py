@@ -50,7 +50,9 @@ def is_starting_loop(frame: FrameType) -> bool:
     return next((name for name in ahead if name not in ("CALL", "GET_ITER", "EXTENDED_ARG")), "") == "FOR_ITER"
 
 
-def warn_user(warning: Warning) -> None:
-    """Warns from the user's line."""
-    frame = user_frame()
-    warnings.warn_explicit(warning, type(warning), frame.f_code.co_filename, frame.f_lineno)
+def warn_user(warning: Warning | str) -> None:
+    """Warns from the user's line, however deep the library's own calls go."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and is_library_frame(frame):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(warning, stacklevel=level)

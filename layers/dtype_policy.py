@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from toolkit.engine import defaults, dtypes
+from toolkit.engine.frames import warn_user
 from toolkit.engine.serialization import builtin
 
 _MIXED = ("mixed_float16", "mixed_bfloat16", "bfloat16")
@@ -22,7 +22,7 @@ class DTypePolicy:
     def __init__(self, name: Any = None) -> None:
         name = name or defaults.floatx()
         if name in _MIXED:
-            warnings.warn(f"The policy {name!r} is accepted, but computation stays in float32.", stacklevel=2)
+            warn_user(f"The policy {name!r} is accepted, but computation stays in float32.")
         elif isinstance(name, str) and "_from_" in name:
             raise ValueError(f"The quantized policy {name!r} is not supported. Use the model before quantization.")
         self.compute_dtype = self.variable_dtype = dtypes.float32 if name in _MIXED else dtypes.as_dtype(name)

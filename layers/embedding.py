@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 from toolkit.engine import Tensor, ops
+from toolkit.engine.frames import warn_user
 from toolkit.engine.serialization import builtin
 from toolkit.layers.arguments import Shape, refuse_unsupported, require_integer
 from toolkit.layers.layer import Layer
@@ -36,7 +36,7 @@ class Embedding(Layer):
         **kwargs: Any,
     ) -> None:
         if kwargs.pop("input_length", None) is not None:
-            warnings.warn("`input_length` has no effect. Give the length to the model's `Input`.", stacklevel=2)
+            warn_user("`input_length` has no effect. Give the length to the model's `Input`.")
         super().__init__(**kwargs)
         self.autocast = False  # A cast to the layer's dtype could round one index into another.
         refuse_unsupported(self, lora_rank=lora_rank, lora_alpha=lora_alpha, quantization_config=quantization_config)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from toolkit.engine import nest, serialization
+from toolkit.engine.frames import warn_user
 from toolkit.engine.registry import get_registered_object
 from toolkit.engine.serialization import builtin
 from toolkit.layers.calling import map_shapes, placeholders, signature_of
@@ -69,10 +69,7 @@ class Lambda(Layer):
             if found.shape.is_compatible_with(told.shape):
                 found.shape = found.shape.merge_with(told.shape)
             else:
-                warnings.warn(
-                    f"Layer {self.name!r} gives shape {found.shape}, not the {told.shape} of its `output_shape`.",
-                    stacklevel=3,
-                )
+                warn_user(f"Layer {self.name!r} gives shape {found.shape}, not the {told.shape} of its `output_shape`.")
         return traced
 
     def compute_output_shape(self, input_shape: Any) -> Any:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from toolkit.engine import context, nest, ops
 from toolkit.engine.context import state
 from toolkit.engine.dtypes import DType, as_dtype
+from toolkit.engine.frames import warn_user
 from toolkit.engine.serialization import Configurable, auto_name, builtin, is_library, serialize
 from toolkit.engine.shapes import TensorShape
 from toolkit.engine.tensor import Operand, Symbol
@@ -229,10 +229,9 @@ class Layer(LayerState, Operation, Configurable):
 
     def _warn_of_lost_mask(self, mask: Any, outputs: Any) -> None:
         if calling.any_mask(mask) and not calling.any_mask(calling.masks_of(outputs)):
-            warnings.warn(
+            warn_user(
                 f"Layer {self.name!r} ({type(self).__name__}) received a mask, but does not support masking, "
-                "so padded steps count as data from here on.",
-                stacklevel=2,
+                "so padded steps count as data from here on."
             )
 
     def _blame(self, error: Exception, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
@@ -313,7 +312,7 @@ class Layer(LayerState, Operation, Configurable):
         try:
             self._build_sublayers()
         except Exception as error:  # `call` may need arguments that are not tensors. A real call will.
-            warnings.warn(f"Could not build the sublayers of {self.name!r} from shapes alone: {error}", stacklevel=2)
+            warn_user(f"Could not build the sublayers of {self.name!r} from shapes alone: {error}")
 
     def _base_config(self) -> dict[str, Any]:
         config = {"name": self.name, "trainable": self.trainable, "dtype": serialize(self._dtype_policy)}

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Unpack
 
 from toolkit.engine import ops
+from toolkit.engine.frames import warn_user
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor
 from toolkit.engine.variable import Variable
@@ -30,7 +30,7 @@ class ScheduleFreeAdamW(Optimizer):
     ) -> None:
         super().__init__(learning_rate, **options)
         if beta_1 != 0.9:
-            warnings.warn("`beta_1` cancels out of ScheduleFreeAdamW's update, so it has no effect.", stacklevel=3)
+            warn_user("`beta_1` cancels out of ScheduleFreeAdamW's update, so it has no effect.")
         self.beta_1 = require_between("beta_1", beta_1, 0, 1)
         self.beta_2 = require_between("beta_2", beta_2, 0, 1)
         self.epsilon = epsilon

@@ -1,7 +1,5 @@
 """Process-wide settings: the engine's, each of which starts from an environment variable, and Keras's."""
 
-import warnings
-
 from toolkit.engine.config import (
     backend,
     cache_dir,
@@ -13,6 +11,7 @@ from toolkit.engine.config import (
     vector_bits,
 )
 from toolkit.engine.defaults import epsilon, floatx, image_data_format, set_epsilon, set_floatx, set_image_data_format
+from toolkit.engine.frames import warn_user
 from toolkit.layers.dtype_policy import global_policy as dtype_policy
 from toolkit.layers.dtype_policy import set_global_policy as set_dtype_policy
 
@@ -50,6 +49,4 @@ def disable_traceback_filtering() -> None:
 
 def enable_unsafe_deserialization() -> None:
     """Only warns, since code is never loaded from a file."""
-    warnings.warn(
-        "Code is never loaded from a file. Pass the functions of Lambda layers in `custom_objects`.", stacklevel=2
-    )
+    warn_user("Code is never loaded from a file. Pass the functions of Lambda layers in `custom_objects`.")

@@ -6,7 +6,6 @@ import dataclasses
 import math
 import os
 import time
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -20,6 +19,7 @@ from toolkit.callbacks.tensorboard.graph import graph_def
 from toolkit.callbacks.tensorboard.projector import Metadata, Projector
 from toolkit.callbacks.tensorboard.timeline import Timeline
 from toolkit.callbacks.tensorboard.writer import Choice, SummaryWriter, defaults
+from toolkit.engine.frames import warn_user
 
 
 class TensorBoard(Callback):
@@ -234,9 +234,7 @@ class TensorBoard(Callback):
 
     def _profile_values(self) -> list[Value]:
         if self.model.run_eagerly:
-            warnings.warn(
-                "TensorBoard's `profile_batch` times the compiled step, but this model runs eagerly.", stacklevel=2
-            )
+            warn_user("TensorBoard's `profile_batch` times the compiled step, but this model runs eagerly.")
             return []
         times = {scope or "step": 1000 * seconds for scope, seconds in probes.seconds_by_layer(self.model).items()}
         total = sum(times.values()) or 1

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 from toolkit.engine import ops
 from toolkit.engine.defaults import epsilon
+from toolkit.engine.frames import warn_user
 from toolkit.engine.ops.neural import sigmoid_cross_entropy
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
@@ -34,10 +34,9 @@ def logits_behind(y_pred: Tensor, activation: str, from_logits: bool, axis: int 
     if logits is None:
         return y_pred
     layer = getattr(y_pred, "_keras_layer_name", None)
-    warnings.warn(
+    warn_user(
         f"`from_logits=True` expects raw scores, but {f'layer {layer!r}' if layer else 'the model'} ends in a "
-        f"{applied}. The scores before it are used. Remove the activation, or set `from_logits=False`.",
-        stacklevel=2,
+        f"{applied}. The scores before it are used. Remove the activation, or set `from_logits=False`."
     )
     return ops.convert(logits)
 

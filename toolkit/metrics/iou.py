@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from toolkit.engine import defaults, ops
+from toolkit.engine.frames import warn_user
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.losses.operands import (
@@ -51,10 +51,9 @@ class IoU(Metric):
     def update_state(self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike = None) -> None:
         self._note_use()
         if sample_weight is not None and self.dtype.is_integer and ops.convert(sample_weight).dtype.is_floating:
-            warnings.warn(
+            warn_user(
                 f"Metric {self.name!r} counts in {self.dtype}, so it rounds sample weights down. "
-                "To keep their fractions, create it with `dtype='float32'`.",
-                stacklevel=2,
+                "To keep their fractions, create it with `dtype='float32'`."
             )
         y_true = y_true if self.sparse_y_true else ops.argmax(y_true, self.axis)
         y_pred = y_pred if self.sparse_y_pred else changed(ops.convert(y_pred), lambda x: ops.argmax(x, self.axis))

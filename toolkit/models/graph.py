@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from toolkit.engine import nest
+from toolkit.engine.frames import warn_user
 from toolkit.layers.input_layer import Input, InputLayer
 from toolkit.layers.layer import Layer, refuse_uncalled_layers
 from toolkit.layers.symbolic import KerasTensor, Node
@@ -109,10 +109,9 @@ def calling_with(training: Any) -> Visit:
         if training is not None and recorded is not None and isinstance(layer, Layer) and not node.keeps_training:
             kwargs["training"] = training
             if isinstance(training, bool) and training != recorded and (recorded or layer.trainable):
-                warnings.warn(
+                warn_user(
                     f"Layer {layer.name!r} was connected with training={recorded}, which the model's own "
-                    f"training={training} overrides, as in Keras 3. To fix it, pass it within a layer's `call`.",
-                    stacklevel=2,
+                    f"training={training} overrides, as in Keras 3. To fix it, pass it within a layer's `call`."
                 )
         return layer(*args, **kwargs)
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from toolkit.engine.frames import warn_user
 from toolkit.models.function_config import OWN_MODULE
 from toolkit.saving.legacy_weights import plain_name
 
@@ -52,10 +52,9 @@ def upgrade_graph(config: dict[str, Any]) -> dict[str, Any]:
     entries = []
     for entry in config["layers"]:
         if entry["class_name"] in ("AddLoss", "AddMetric"):
-            warnings.warn(
+            warn_user(
                 f"The file has a term from `model.{'add_loss' if entry['class_name'] == 'AddLoss' else 'add_metric'}`, "
-                "which Keras 3 has no place for. Predictions are unaffected, but training goes on without it.",
-                stacklevel=2,
+                "which Keras 3 has no place for. Predictions are unaffected, but training goes on without it."
             )
         else:
             entries.append(_upgrade_entry(entry))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from toolkit.engine.frames import warn_user
 from toolkit.engine.tensor import Array
 from toolkit.engine.variable import Variable
 from toolkit.saving.hdf5 import Group
@@ -69,7 +69,7 @@ def restore(model: Any, tree: Group, by_name: bool = False, skip_mismatch: bool 
     if by_name:
         pairs = [(layer, stored[name]) for layer in layers for name in stored if plain_name(name) == layer.name]
         if layers and not pairs:
-            warnings.warn(f"No layer of the model has any of the names in the file: {list(stored)[:8]}.", stacklevel=4)
+            warn_user(f"No layer of the model has any of the names in the file: {list(stored)[:8]}.")
     elif len(layers) != len(stored):
         raise ValueError(
             f"It has weights for {len(stored)} layers, but the model has {len(layers)} layers with weights. "
@@ -88,7 +88,7 @@ def restore(model: Any, tree: Group, by_name: bool = False, skip_mismatch: bool 
         except ValueError as error:
             if not skip_mismatch:
                 raise ValueError(f"{error} To load the rest, pass `skip_mismatch=True`.") from None
-            warnings.warn(f"Skipped: {error}", stacklevel=4)
+            warn_user(f"Skipped: {error}")
 
 
 def sorted_by_stored_name(model: Any, tree: Group) -> list[Variable]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from toolkit.engine.frames import warn_user
 from toolkit.engine.tensor import Array
 from toolkit.engine.variable import Variable
 from toolkit.saving.hdf5 import Group
@@ -78,8 +78,7 @@ def _assign(optimizer: Any, variables: Sequence[Variable], arrays: Sequence[Arra
 
 def _skip(optimizer: Any, arrays: Sequence[Array]) -> None:
     advice = "" if optimizer.built else " To resume, first call `optimizer.build(model.trainable_variables)`."
-    warnings.warn(
+    warn_user(
         f"Skipping the state of optimizer {optimizer.name!r}: its {len(optimizer.variables)} variables do not match "
-        f"the {len(arrays)} in the file, so it keeps its own.{advice}",
-        stacklevel=5,
+        f"the {len(arrays)} in the file, so it keeps its own.{advice}"
     )

@@ -7,13 +7,13 @@ ways is stored at the first, with public attributes before private ones and each
 from __future__ import annotations
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from toolkit.engine.frames import warn_user
 from toolkit.engine.random import Generator
 from toolkit.engine.serialization import is_library, snake_case
 from toolkit.engine.tracking import Trackable, walk
@@ -128,7 +128,7 @@ def restore(
             "same architecture, or pass `skip_mismatch=True` to `load_weights` to load the rest."
         )
     for notice in [f"Skipped the weights of {problem}" for problem in problems] + _unclaimed_layers(tree, places)[:5]:
-        warnings.warn(notice, stacklevel=4)
+        warn_user(notice)
 
 
 def restore_by_name(model: Any, tree: Group, skip_mismatch: bool) -> None:

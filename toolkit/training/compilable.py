@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
-import warnings
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from toolkit.engine import context, nest, ops, tracking
 from toolkit.engine.autodiff.gradient_tape import GradientTape
+from toolkit.engine.frames import warn_user
 from toolkit.engine.serialization import deserialize, serialize
 from toolkit.engine.tensor import Tensor
 from toolkit.engine.tracing.function import functions_run_eagerly
@@ -107,10 +107,9 @@ class Compilable(Layer):
 
     def compile_from_config(self, config: Mapping[str, Any]) -> None:
         if self._overrides("compile"):
-            warnings.warn(
+            warn_user(
                 f"{type(self).__name__} has a `compile` of its own, so it is loaded uncompiled. Call `compile`, or "
-                "override `get_compile_config` and `compile_from_config` as well.",
-                stacklevel=2,
+                "override `get_compile_config` and `compile_from_config` as well."
             )
             return
         self.compile(**deserialize(dict(config)))
@@ -235,7 +234,7 @@ class Compilable(Layer):
         if weights:
             self._apply_step_gradients(weights, gradients or tape.gradient(scaled, weights))
         else:
-            warnings.warn(f"Model {self.name!r} has no trainable weights, so training changes nothing.", stacklevel=2)
+            warn_user(f"Model {self.name!r} has no trainable weights, so training changes nothing.")
         return logs
 
     def _apply_step_gradients(self, weights: list[Any], gradients: list[Any]) -> None:

@@ -8,10 +8,10 @@ from typing import Any
 
 from toolkit.callbacks.callback import Logs
 from toolkit.callbacks.stopping import TerminateOnNaN
+from toolkit.engine.frames import warn_user
 from toolkit.training.batches import Batches
 from toolkit.training.guards import NonFiniteLossError, find_cause
 from toolkit.training.loops import Loop, evaluate
-from toolkit.training.notices import warn_user
 
 
 class TrainingLoop(Loop):

@@ -10,10 +10,11 @@ import numpy as np
 from toolkit.callbacks.callback import Logs, Stage
 from toolkit.callbacks.callback_list import CallbackList
 from toolkit.engine import replicas
+from toolkit.engine.frames import warn_user
 from toolkit.training.batches import Batches
 from toolkit.training.class_weights import ClassWeights
 from toolkit.training.interrupts import Interrupts
-from toolkit.training.notices import warn_of_shortage, warn_user
+from toolkit.training.notices import warn_of_shortage
 from toolkit.training.sources import Source, require_count
 from toolkit.training.steps import StepRunner, as_logs
 

@@ -1,14 +1,6 @@
-"""Warnings about data, which point at the user's own call."""
+"""The warning that all three loops give when their data is too short."""
 
-import sys
-import warnings
-
-
-def warn_user(message: str) -> None:
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("toolkit."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+from toolkit.engine.frames import warn_user
 
 
 def warn_of_shortage(argument: str, expected: int, found: int) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from toolkit.engine import nest
+from toolkit.engine.frames import warn_user
 from toolkit.engine.tensor import Array
 from toolkit.training.batches import unpack_x_y_sample_weight
-from toolkit.training.notices import warn_user
 from toolkit.training.sources import ArraySource, Source, is_stream, open_source, require_count
 
 _MOST_LABELS_READ = 10_000

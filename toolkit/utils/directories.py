@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from toolkit.data.plan import Stream
 from toolkit.data.stages.mapping import Map
 from toolkit.engine import Spec, Tensor, dtypes, ops, random
 from toolkit.engine.errors import InvalidArgumentError, NotFoundError
+from toolkit.engine.frames import warn_user
 from toolkit.engine.tensor import Array
 from toolkit.utils.images import CHANNELS, channels_come_first, one_of
 
@@ -117,10 +117,9 @@ class _Request:
             raise ValueError(f"There are no {kind} files in {str(self.directory)!r}.{advice}")
         if strays:
             shown = ", ".join(repr(os.path.relpath(path, self.directory)) for path in strays[:5])
-            warnings.warn(
+            warn_user(
                 f"Skipped {len(strays)} stray file{'s' * (len(strays) > 1)} in {str(self.directory)!r}, hidden, not "
-                f"{kind} or outside a class's folder: {shown}{', ...' * (len(strays) > 5)}",
-                stacklevel=4,
+                f"{kind} or outside a class's folder: {shown}{', ...' * (len(strays) > 5)}"
             )
         if self.labels is None or self.label_mode is None:
             return paths, None, None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from toolkit.data.formats.images import pillow
 from toolkit.engine import defaults
+from toolkit.engine.frames import warn_user
 from toolkit.engine.tensor import Array
 
 CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
@@ -92,6 +92,6 @@ def save_img(
     if kind.lower() in ("jpg", "jpeg"):
         file_format = "jpeg"
         if image.mode == "RGBA":
-            warnings.warn("JPEG has no transparency, so the image is saved without its fourth channel.", stacklevel=2)
+            warn_user("JPEG has no transparency, so the image is saved without its fourth channel.")
             image = image.convert("RGB")
     image.save(path, file_format, **kwargs)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import sys
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +13,7 @@ import numpy as np
 
 from toolkit.engine import DType, Operand, as_dtype, dtypes, ops
 from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.frames import warn_user
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _GROUPERS = " \u00a0\u202f'\u2019"
@@ -117,10 +117,9 @@ def inferred_type(name: str, cells: Sequence[tuple[str, str, str]]) -> tuple[DTy
                 f"`na_value={cell.strip()!r}`. To read the column as text, declare it in `column_defaults`."
             )
         if 2 * len(words) < len(cells):
-            warnings.warn(
+            warn_user(
                 f"{place}: the column {name} is mostly numbers, but is read as text because it holds {cell[:60]!r}. "
-                "Correct the cell, or declare the column in `column_defaults`.",
-                stacklevel=4,
+                "Correct the cell, or declare the column in `column_defaults`."
             )
     if words or not cells:
         return dtypes.string, b""

@@ -6,7 +6,6 @@ import csv
 import itertools
 import math
 import re
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from toolkit.data.elements import folded
 from toolkit.data.formats import streams
 from toolkit.data.formats.csv_cells import is_number, number
 from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.frames import warn_user
 
 MAX_FIELD_LENGTH = 1 << 24
 MAX_TITLE_ROWS = 20
@@ -99,7 +99,7 @@ class CsvFile:
             if not (held := row if row.cells[0].strip(" :").lower() in _TOTALS else None):
                 yield row
         if held and self._sums_the_rest(held):
-            warnings.warn(f"{self.path}, line {held.line}: skipped, because it sums the rows above it.", stacklevel=1)
+            warn_user(f"{self.path}, line {held.line}: skipped, because it sums the rows above it.")
         elif held:
             yield held
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from toolkit.data.elements import Element
 from toolkit.data.plan import AUTOTUNE, UNKNOWN, Run, Stage
 from toolkit.data.prefetch import prefetch
+from toolkit.engine.frames import warn_user
 
 _DEFAULT_DEPTH = 2
 
@@ -33,7 +33,7 @@ class IgnoreErrors(Stage):
 
     def _report(self, error: Exception) -> None:
         if self.log:
-            warnings.warn(" ".join([f"Ignored {error!r}.", *getattr(error, "__notes__", ())]), stacklevel=2)
+            warn_user(" ".join([f"Ignored {error!r}.", *getattr(error, "__notes__", ())]))
 
     def elements(self, run: Run) -> Iterator[Element]:
         return self.source.open(replace(run, on_error=self._report))
