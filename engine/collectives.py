@@ -55,6 +55,18 @@ class AllSum(Collective):
         return [found.get(place) for place in range(len(inputs))]
 
 
+class WeightedSum(Collective):
+    """Takes a weight, then values, and sums their products. A weight of 1, the usual one, costs no pass over memory."""
+
+    def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
+        return inputs[1:]
+
+    def forward_all(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        weight, *values = inputs
+        terms = values if weight == 1 else [np.asarray(x * weight.astype(x.dtype)) for x in values]
+        return self.group.sum(terms, counted=bool(weight))
+
+
 @dataclass(frozen=True, eq=False)
 class AllGather(Collective):
     """The workers' values, joined along an axis on which their sizes may differ."""
@@ -75,6 +87,10 @@ class AllGather(Collective):
 def all_sum(group: Group, values: Sequence[Tensor], weight: TensorLike = 1.0) -> Sequence[Tensor]:
     """Each value summed over the workers in rank order, all in one exchange."""
     return apply_all(AllSum(group), [ops.convert(weight), *values])
+
+
+def weighted_sum(group: Group, values: Sequence[Tensor], weight: TensorLike) -> Sequence[Tensor]:
+    return apply_all(WeightedSum(group), [ops.convert(weight), *values])
 
 
 def all_gather(group: Group, value: Tensor, axis: int) -> Tensor:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from toolkit.engine import context, dtypes, ops
-from toolkit.engine.collectives import all_sum
+from toolkit.engine.collectives import all_sum, weighted_sum
 from toolkit.engine.context import state
 from toolkit.engine.replicas import Group, Replica, Update
 from toolkit.engine.tensor import Tensor
@@ -26,8 +26,7 @@ class WorkerReplica(Replica):
 
     def __init__(self, group: Group, share: Tensor | None = None, plain_rows: bool = False) -> None:
         """With `plain_rows`, the rows that a loss sees are known to be those that `share` counts."""
-        self._plain_rows = plain_rows
-        self.group, self.index, self.count = group, group.rank, group.size
+        self.group, self.index, self.count, self._plain_rows = group, group.rank, group.size, plain_rows
         self.weight, self.total_weight = (1.0, group.size) if share is None else (share, 1)
         self._recorder = state.recorder
         self._written: dict[Variable, Tensor] = {}  # With the value that all workers last agreed on.
@@ -48,9 +47,11 @@ class WorkerReplica(Replica):
         return self._weighted(self.sum([ops.stop_gradient(count)])[0])
 
     def update(self, gradients: list[Any], variables: list[Variable], apply: Update) -> None:
-        sums = self._exchange([self._weighted(gradient) for gradient in gradients])
-        with context.changed(replica=None):
-            apply(list(sums), variables)
+        self.settle()
+        scale = self.count // self.total_weight  # Makes equal shares 1. Dividing by it fuses with the update.
+        with context.changed(replica=None, tapes=()):
+            sums = weighted_sum(self.group, gradients, self.weight * scale)
+            apply([total / scale for total in sums], variables)
 
     def with_mean(self, value: Tensor, use: Callable[[Tensor], object]) -> None:
         with context.changed(tapes=()):
@@ -71,20 +72,13 @@ class WorkerReplica(Replica):
             self.settle()
 
     def settle(self) -> None:
-        if (self._written or self._errands) and state.recorder is self._recorder:
-            self._exchange([])
-
-    def _exchange(self, values: list[Tensor]) -> Sequence[Tensor]:
-        """Sums `values`, and takes along whatever is waiting to be settled."""
+        if not (self._written or self._errands) or state.recorder is not self._recorder:
+            return
         with context.changed(replica=None, tapes=()):
-            errands: list[Errand] = []
-            if state.recorder is self._recorder:
-                errands = [*self._errands, *(self._merging(*pair) for pair in self._written.items())]
-                self._errands, self._written = [], {}
-            sums = self.sum([*(value for value, _ in errands), *values])
-            for (_, use), total in zip(errands, sums):
+            errands = [*self._errands, *(self._merging(*pair) for pair in self._written.items())]
+            self._errands, self._written = [], {}
+            for (_, use), total in zip(errands, self.sum([value for value, _ in errands])):
                 use(total)
-        return sums[len(errands) :]
 
     def _merging(self, variable: Variable, agreed: Tensor) -> Errand:
         aggregation = str(getattr(variable.aggregation, "name", variable.aggregation)).lower()
