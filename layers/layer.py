@@ -14,11 +14,11 @@ from toolkit.engine.frames import warn_user
 from toolkit.engine.serialization import Configurable, auto_name, builtin, is_library, serialize
 from toolkit.engine.shapes import TensorShape
 from toolkit.engine.tensor import Operand, Symbol
-from toolkit.layers import calling, dtype_policy, symbolic
+from toolkit.layers import calling, dtype_policy, regularizers, symbolic
 from toolkit.layers.calling import running
 from toolkit.layers.dtype_policy import DTypePolicy
 from toolkit.layers.input_spec import check_inputs
-from toolkit.layers.layer_state import LayerState, resolve
+from toolkit.layers.layer_state import LayerState
 from toolkit.layers.masking import get_mask, set_mask
 from toolkit.layers.symbolic import KerasTensor, Node, Operation
 
@@ -82,7 +82,7 @@ class Layer(LayerState, Operation, Configurable):
         self.name = name or auto_name(type(self).__name__)
         self.built = False
         self.autocast = autocast
-        self.activity_regularizer = resolve(activity_regularizer, "keras.regularizers")
+        self.activity_regularizer = regularizers.get(activity_regularizer)
         self._dtype_policy = dtype_policy.get(dtype)
         self._inbound_nodes = []
 

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from toolkit.engine import context, nest, ops, registry
+from toolkit.engine import context, nest, ops
 from toolkit.engine.context import state
 from toolkit.engine.dtypes import as_dtype
 from toolkit.engine.random import Generator
-from toolkit.engine.serialization import deserialize
 from toolkit.engine.tensor import Array, Operand, Symbol, Tensor
 from toolkit.engine.tracing.recorder import Recorder
 from toolkit.engine.tracking import Trackable, unique, walk
 from toolkit.engine.variable import Variable
 from toolkit.engine.versioned import Versioned
 from toolkit.engine.weight import Weight
+from toolkit.layers import constraints, initializers, regularizers
 from toolkit.layers.dtype_policy import DTypePolicy
 
 # The layers that hold added losses. It is usually empty, and then a call has nothing to clear.
@@ -36,15 +36,6 @@ def is_optimizer(part: object) -> bool:
 
 def _holds_weights(part: object) -> bool:
     return isinstance(part, LayerState) or not (isinstance(part, Generator) or is_metric(part) or is_optimizer(part))
-
-
-def resolve(identifier: Any, module: str) -> Any:
-    """An initializer, regularizer or constraint, from its name, its config, its class or itself."""
-    if isinstance(identifier, str) and not registry.get_registered_object(identifier):
-        camel_case = "".join(word.capitalize() for word in identifier.split("_"))
-        identifier = registry.find_builtin(camel_case, module) or identifier
-    found = deserialize(identifier, module=module)
-    return found() if isinstance(found, type) else found
 
 
 class LayerState(Trackable, Versioned):
@@ -81,14 +72,14 @@ class LayerState(Trackable, Versioned):
             initializer = "glorot_uniform" if dtype.is_floating else "zeros"
         with context.changed(scope=self._own_scope()):
             weight = Weight(
-                initializer if hasattr(initializer, "shape") else resolve(initializer, "keras.initializers"),
+                initializers.get(initializer) if isinstance(initializer, (str, Mapping, type)) else initializer,
                 () if shape is None else shape,
                 dtype,
                 trainable,
                 aggregation=aggregation,
                 name=name,
-                regularizer=resolve(regularizer, "keras.regularizers"),
-                constraint=resolve(constraint, "keras.constraints"),
+                regularizer=regularizers.get(regularizer),
+                constraint=constraints.get(constraint),
             )
         weight.trainable = weight.trainable and self._trainable
         self._added_weights.append(weight)
