@@ -23,7 +23,7 @@ class Adadelta(Optimizer):
     ) -> None:
         super().__init__(learning_rate, **options)
         self.rho = require_between("rho", rho, 0, 1)
-        self.epsilon = epsilon
+        self.epsilon = require_between("epsilon", epsilon, 0)
 
     def _create_slots(self, variables: list[Variable]) -> None:
         super()._create_slots(variables)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Unpack
 
 from toolkit.engine import ops
@@ -9,7 +10,7 @@ from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor
 from toolkit.engine.variable import Variable
 from toolkit.optimizers.optimizer import Optimizer, once_per_step
-from toolkit.optimizers.options import Options, with_options
+from toolkit.optimizers.options import Options, require_between, with_options
 from toolkit.optimizers.state import LearningRate
 
 
@@ -29,10 +30,10 @@ class Adafactor(Optimizer):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(learning_rate, **options)
-        self.beta_2_decay = beta_2_decay
-        self.epsilon_1 = epsilon_1
-        self.epsilon_2 = epsilon_2
-        self.clip_threshold = clip_threshold
+        self.beta_2_decay = require_between("beta_2_decay", beta_2_decay, -math.inf, 0)
+        self.epsilon_1 = require_between("epsilon_1", epsilon_1, 0)
+        self.epsilon_2 = require_between("epsilon_2", epsilon_2, 0)
+        self.clip_threshold = require_between("clip_threshold", clip_threshold, 0)
         self.relative_step = relative_step
 
     def _create_slots(self, variables: list[Variable]) -> None:

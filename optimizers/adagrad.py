@@ -27,7 +27,7 @@ class Adagrad(Optimizer):
     ) -> None:
         super().__init__(learning_rate, **options)
         self.initial_accumulator_value = require_between("initial_accumulator_value", initial_accumulator_value, 0)
-        self.epsilon = epsilon
+        self.epsilon = require_between("epsilon", epsilon, 0)
 
     def _create_slots(self, variables: list[Variable]) -> None:
         super()._create_slots(variables)

@@ -30,7 +30,7 @@ class Adam(Optimizer):
         super().__init__(learning_rate, **options)
         self.beta_1 = require_between("beta_1", beta_1, 0, 1)
         self.beta_2 = require_between("beta_2", beta_2, 0, 1)
-        self.epsilon = epsilon
+        self.epsilon = require_between("epsilon", epsilon, 0)
         self.amsgrad = amsgrad
 
     def _create_slots(self, variables: list[Variable]) -> None:

@@ -38,7 +38,7 @@ class Ftrl(Optimizer):
         self.l2_shrinkage_regularization_strength = require_between(
             "l2_shrinkage_regularization_strength", l2_shrinkage_regularization_strength, 0
         )
-        self.beta = beta
+        self.beta = require_between("beta", beta, 0)
 
     def _create_slots(self, variables: list[Variable]) -> None:
         super()._create_slots(variables)

@@ -12,7 +12,7 @@ from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor
 from toolkit.engine.variable import Variable
 from toolkit.optimizers.optimizer import Optimizer
-from toolkit.optimizers.options import with_options
+from toolkit.optimizers.options import require_between, with_options
 from toolkit.optimizers.state import LearningRate
 
 
@@ -43,17 +43,17 @@ class Muon(Optimizer):
         **options: Any,
     ) -> None:
         super().__init__(learning_rate, weight_decay, **options)
-        self.adam_beta_1 = adam_beta_1
-        self.adam_beta_2 = adam_beta_2
-        self.adam_weight_decay = adam_weight_decay
-        self.epsilon = epsilon
-        self.exclude_layers = list(exclude_layers or ())
+        self.adam_beta_1 = require_between("adam_beta_1", adam_beta_1, 0, 1)
+        self.adam_beta_2 = require_between("adam_beta_2", adam_beta_2, 0, 1)
+        self.adam_weight_decay = require_between("adam_weight_decay", adam_weight_decay, 0)
+        self.epsilon = require_between("epsilon", epsilon, 0)
+        self.exclude_layers = [exclude_layers] if isinstance(exclude_layers, str) else list(exclude_layers or ())
         self.exclude_embeddings = exclude_embeddings
         self.muon_a = muon_a
         self.muon_b = muon_b
         self.muon_c = muon_c
-        self.adam_lr_ratio = adam_lr_ratio
-        self.momentum = momentum
+        self.adam_lr_ratio = require_between("adam_lr_ratio", adam_lr_ratio, 0)
+        self.momentum = require_between("momentum", momentum, 0, 1)
         self.ns_steps = ns_steps
         self.nesterov = nesterov
         self.rms_rate = rms_rate

@@ -67,14 +67,14 @@ class Optimizer(OptimizerState, Configurable):
         if sum(limit is not None for limit in (clipnorm, clipvalue, global_clipnorm)) > 1:
             raise ValueError("Only one of `clipnorm`, `clipvalue` and `global_clipnorm` can be set.")
         super().__init__(learning_rate, name)
-        self.weight_decay = weight_decay
+        self.weight_decay = require_between("weight_decay", weight_decay, 0)
         self.clipnorm = require_between("clipnorm", clipnorm, 0)
         self.clipvalue = require_between("clipvalue", clipvalue, 0)
         self.global_clipnorm = require_between("global_clipnorm", global_clipnorm, 0)
         self.use_ema = use_ema
         self.ema_momentum = require_between("ema_momentum", ema_momentum, 0, 1)
         self.ema_overwrite_frequency = require_count("ema_overwrite_frequency", ema_overwrite_frequency, 1)
-        self.loss_scale_factor = loss_scale_factor
+        self.loss_scale_factor = require_between("loss_scale_factor", loss_scale_factor, 0)
         self.gradient_accumulation_steps = require_count("gradient_accumulation_steps", gradient_accumulation_steps, 2)
         self._undecayed: set[Variable] = set()
         self._undecayed_names: list[str] = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import numbers
 from collections.abc import Callable
 from typing import Any, TypedDict, TypeVar, cast
 
@@ -60,15 +61,17 @@ def refuse_unknown(owner: str, arguments: dict[str, Any]) -> None:
 
 
 def require_between(name: str, value: Any, low: float, high: float = float("inf")) -> Any:
-    """The value, unless it is a number outside [low, high]. None and variables pass."""
-    if isinstance(value, (int, float)) and not low <= value <= high:
+    """The value, unless it is text or a number outside [low, high]. None and variables pass."""
+    if isinstance(value, (str, bytes)):  # As YAML reads `1e-7`.
+        raise ValueError(f"`{name}` must be a number, but is the text {value!r}.")
+    if isinstance(value, numbers.Real) and not low <= float(value) <= high:
         raise ValueError(f"`{name}` must lie in [{low}, {high}], but is {value}.")
     return value
 
 
 def is_set(value: Any) -> bool:
     """Whether a coefficient can have any effect. One that lives in a variable always can."""
-    return not isinstance(value, (int, float)) or value != 0
+    return not isinstance(value, numbers.Real) or value != 0
 
 
 def require_count(name: str, value: Any, least: int) -> Any:

@@ -30,7 +30,7 @@ class RMSprop(Optimizer):
         super().__init__(learning_rate, **options)
         self.rho = require_between("rho", rho, 0, 1)
         self.momentum = require_between("momentum", momentum, 0)
-        self.epsilon = epsilon
+        self.epsilon = require_between("epsilon", epsilon, 0)
         self.centered = centered
 
     def _create_slots(self, variables: list[Variable]) -> None:

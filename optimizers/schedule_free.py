@@ -33,8 +33,8 @@ class ScheduleFreeAdamW(Optimizer):
             warn_user("`beta_1` cancels out of ScheduleFreeAdamW's update, so it has no effect.")
         self.beta_1 = require_between("beta_1", beta_1, 0, 1)
         self.beta_2 = require_between("beta_2", beta_2, 0, 1)
-        self.epsilon = epsilon
-        self.warmup_steps = warmup_steps
+        self.epsilon = require_between("epsilon", epsilon, 0)
+        self.warmup_steps = require_between("warmup_steps", warmup_steps, 0)
 
     def _create_slots(self, variables: list[Variable]) -> None:
         super()._create_slots(variables)

@@ -168,6 +168,18 @@ def test_bad_options_are_refused(options, message):
         optimizers.SGD(**options)
 
 
+@pytest.mark.parametrize("name", ["Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "Lamb", "Muon", "Nadam", "RMSprop"])
+@pytest.mark.parametrize("option", ["epsilon", "weight_decay"])
+@pytest.mark.parametrize("value", [-1e-7, np.float32(-1), float("nan"), "1e-7"])
+def test_a_coefficient_that_is_negative_or_no_number_is_refused(name, option, value):
+    with pytest.raises(ValueError, match=f"`{option}` must"):
+        getattr(optimizers, name)(**{option: value})
+
+
+def test_muon_takes_one_excluded_layer_as_a_string():
+    assert optimizers.Muon(exclude_layers="head").get_config()["exclude_layers"] == ["head"]
+
+
 def test_names_and_configs():
     assert type(optimizers.get("RMSPROP")) is optimizers.RMSProp is optimizers.RMSprop
     with pytest.raises(ValueError, match="Did you mean 'Adam"):
