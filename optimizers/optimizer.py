@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import re
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, Self, TypeVar, cast
@@ -12,6 +11,7 @@ from typing import Any, Self, TypeVar, cast
 from toolkit.engine import context, ops, serialization
 from toolkit.engine.autodiff.indexed_slices import IndexedSlices
 from toolkit.engine.dtypes import DType, float32
+from toolkit.engine.frames import warn_user
 from toolkit.engine.serialization import Configurable, builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.engine.tracing.branches import cond
@@ -147,7 +147,7 @@ class Optimizer(OptimizerState, Configurable):
         if len(missing) == len(variables):
             raise ValueError(f"No gradients provided for any variable: {missing}. {advice}")
         if missing:
-            warnings.warn(f"Gradients do not exist for variables {missing}, which stay fixed. {advice}", stacklevel=3)
+            warn_user(f"Gradients do not exist for variables {missing}, which stay fixed. {advice}")
         return [g for g in grads if g is not None], [v for g, v in zip(grads, variables) if g is not None]
 
     def _conform(self, gradient: Any, variable: Variable) -> Any:
