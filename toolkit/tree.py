@@ -29,7 +29,7 @@ class MAP_TO_NONE:
 
 def _children(structure: Any) -> list[tuple[Any, Any]]:
     if isinstance(structure, Mapping):
-        return [(key, structure[key]) for key in sorted(structure)]
+        return [(key, structure[key]) for key in nest.sorted_keys(structure)]
     return list(zip(getattr(structure, "_fields", range(len(structure))), structure))
 
 

@@ -42,3 +42,8 @@ def test_clear_session_restarts_names():
     layers.Conv2DTranspose(1, 1)
     backend.clear_session(free_memory=False)
     assert [layers.Conv2DTranspose(1, 1).name for _ in range(2)] == ["conv2d_transpose", "conv2d_transpose_1"]
+
+
+def test_paths_follow_flatten_for_keys_of_mixed_types():
+    mixed = {"a": 1, 0: 2}
+    assert [leaf for _, leaf in tree.flatten_with_path(mixed)] == tree.flatten(mixed)

@@ -69,7 +69,7 @@ def leaves_with_paths(value: Any, path: tuple[Any, ...] = ()) -> list[tuple[tupl
     """The leaves in the order of `nest.flatten`, each with the keys and indices that lead to it."""
     if not nest.is_nested(value):
         return [(path, value)]
-    keys = nest.flatten({key: [key] for key in value}) if isinstance(value, Mapping) else range(len(value))
+    keys = nest.sorted_keys(value) if isinstance(value, Mapping) else range(len(value))
     return [pair for key in keys for pair in leaves_with_paths(value[key], (*path, key))]
 
 
