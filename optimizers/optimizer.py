@@ -202,7 +202,7 @@ class Optimizer(OptimizerState, Configurable):
             _step_results.reset(token)
 
     def _flush_denormals(self, variable: Variable) -> None:
-        """Without gradients, an average decays to the smallest denormals and stays there. Many CPUs are slow on those."""
+        """Without gradients, an average decays to denormals and stays there. Many CPUs are slow on those."""
         for name in ("momentum", "velocity"):
             if (slot := self._slots.get((variable, name))) is not None and slot.dtype is float32:
                 slot.assign(ops.where(ops.absolute(slot) < _SMALLEST_NORMAL, 0, slot))

@@ -11,11 +11,7 @@ from toolkit.engine.ops import image
 from toolkit.engine.ops.rearranging import flip
 from toolkit.engine.serialization import builtin
 from toolkit.layers.arguments import require_choice
-from toolkit.layers.preprocessing.images import (
-    Factor,
-    RandomImageLayer,
-    require_interval,
-)
+from toolkit.layers.preprocessing.images import Factor, RandomImageLayer, require_interval
 
 
 @builtin("keras.layers")

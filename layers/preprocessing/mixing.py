@@ -10,12 +10,7 @@ from toolkit.engine.ops import image, sampling
 from toolkit.engine.ops.sizes import larger
 from toolkit.engine.serialization import builtin
 from toolkit.layers.arguments import require_number
-from toolkit.layers.preprocessing.images import (
-    Factor,
-    RandomImageLayer,
-    require_interval,
-    require_value_range,
-)
+from toolkit.layers.preprocessing.images import Factor, RandomImageLayer, require_interval, require_value_range
 
 
 class _Boxes(RandomImageLayer):

@@ -10,10 +10,7 @@ from toolkit.engine.ops import image
 from toolkit.engine.ops.sizes import larger
 from toolkit.engine.serialization import builtin
 from toolkit.layers.arguments import require_choice, require_integer
-from toolkit.layers.preprocessing.images import (
-    FixedImageLayer,
-    RandomImageLayer,
-)
+from toolkit.layers.preprocessing.images import FixedImageLayer, RandomImageLayer
 
 
 @builtin("keras.layers")

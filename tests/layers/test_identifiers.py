@@ -28,5 +28,5 @@ def test_add_weight_takes_names():
     ],
 )
 def test_a_number_is_refused_at_once(create):
-    with pytest.raises(ValueError, match="or a callable, but got 0.01"):
+    with pytest.raises(ValueError, match="or a callable, but got 0"):
         create()

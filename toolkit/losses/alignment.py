@@ -10,10 +10,7 @@ from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.layers.masking import get_mask
 from toolkit.losses.loss import AVERAGE, LossFunctionWrapper
-from toolkit.losses.operands import (
-    as_floats,
-    check_labels,
-)
+from toolkit.losses.operands import as_floats, check_labels
 
 
 @builtin("keras.losses")

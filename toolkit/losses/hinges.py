@@ -8,11 +8,7 @@ from toolkit.engine import ops
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.losses.loss import AVERAGE, LossFunctionWrapper
-from toolkit.losses.operands import (
-    align,
-    per_element,
-    per_position,
-)
+from toolkit.losses.operands import align, per_element, per_position
 
 
 def _margins(y_true: TensorLike, y_pred: TensorLike) -> Tensor:

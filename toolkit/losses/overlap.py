@@ -9,10 +9,7 @@ from toolkit.engine.defaults import epsilon
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.losses.loss import AVERAGE, LossFunctionWrapper
-from toolkit.losses.operands import (
-    align,
-    per_position,
-)
+from toolkit.losses.operands import align, per_position
 
 
 @builtin("keras.losses")

@@ -9,10 +9,7 @@ from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.layers.masking import set_mask
 from toolkit.losses.loss import AVERAGE, LossFunctionWrapper
-from toolkit.losses.operands import (
-    align_labels,
-    blank,
-)
+from toolkit.losses.operands import align_labels, blank
 
 
 @builtin("keras.losses")

@@ -12,9 +12,7 @@ from toolkit.engine import ops
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.engine.variable import Variable
-from toolkit.losses.operands import (
-    align,
-)
+from toolkit.losses.operands import align
 from toolkit.metrics.metric import Counted, Metric, counted
 
 Thresholds = float | Sequence[float] | None

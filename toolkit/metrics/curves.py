@@ -12,9 +12,7 @@ from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Array, Tensor, TensorLike
 from toolkit.losses.crossentropy import logits_behind
-from toolkit.losses.operands import (
-    changed,
-)
+from toolkit.losses.operands import changed
 from toolkit.metrics.confusion import ConfusionCounts, as_thresholds, binary_decisions
 from toolkit.metrics.metric import require_columns
 

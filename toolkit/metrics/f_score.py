@@ -7,10 +7,7 @@ from typing import Any
 from toolkit.engine import ops
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
-from toolkit.losses.operands import (
-    align,
-    check_binary_targets,
-)
+from toolkit.losses.operands import align, check_binary_targets
 from toolkit.metrics.metric import Metric, counted, require_columns
 
 

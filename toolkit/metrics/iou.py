@@ -11,12 +11,7 @@ from toolkit.engine import defaults, ops
 from toolkit.engine.frames import warn_user
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
-from toolkit.losses.operands import (
-    align,
-    blank,
-    changed,
-    check_labels,
-)
+from toolkit.losses.operands import align, blank, changed, check_labels
 from toolkit.metrics.metric import Metric, counted
 
 

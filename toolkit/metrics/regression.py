@@ -11,10 +11,7 @@ from toolkit.engine.dtypes import float64
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.engine.variable import Variable
-from toolkit.losses.operands import (
-    align,
-    per_position,
-)
+from toolkit.losses.operands import align, per_position
 from toolkit.metrics.metric import Metric, counted, require_columns
 from toolkit.metrics.reduction import BuiltinMean
 
