@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         models,
         ops,
         optimizers,
+        preprocessing,
         random,
         regularizers,
         saving,
@@ -70,7 +71,8 @@ __all__ = [
     "Optimizer", "Regularizer", "Sequential", "Variable", "custom_gradient", "device", "function", "name_scope",
     "activations", "backend", "callbacks", "config", "constraints", "data", "datasets", "debugging", "distribute",
     "engine", "initializers", "layers", "losses", "metrics", "mixed_precision", "models", "ops", "optimizers",
-    "random", "regularizers", "saving", "summary", "testing", "tf", "tree", "utils", "version", "wrappers",
+    "preprocessing", "random", "regularizers", "saving", "summary", "testing", "tf", "tree", "utils", "version",
+    "wrappers",
 ]  # fmt: skip
 
 
