@@ -2,7 +2,7 @@
 
 from toolkit.tf import config
 
-__all__ = ["gpu_device_name", "is_gpu_available"]
+__all__ = ["gpu_device_name", "is_built_with_cuda", "is_gpu_available"]
 
 
 def is_gpu_available() -> bool:
@@ -13,3 +13,8 @@ def is_gpu_available() -> bool:
 def gpu_device_name() -> str:
     """The first GPU's name, or an empty string."""
     return "/device:GPU:0" if is_gpu_available() else ""
+
+
+def is_built_with_cuda() -> bool:
+    """Whether a GPU can be used, which here depends on what is installed rather than on a build."""
+    return is_gpu_available()

@@ -91,3 +91,25 @@ def test_a_function_in_a_graph_has_local_and_kept_variables(session):
 def test_a_concrete_function_captures_a_tensor_of_the_graph(session):
     x = v1.placeholder(tf.float32, [])
     assert toolkit.engine.make_defun_op(lambda y: x * y, tf.TensorSpec([]))(3.0).eval({x: 2}) == 6
+
+
+def test_a_saver_carries_variables_to_a_new_graph(tmp_path):
+    def build():
+        step, first, second = v1.train.get_or_create_global_step(), tf.Variable(1.0), tf.Variable(2.0)
+        return step, [step.assign_add(1), first.assign_add(1.0), second.assign_add(10.0)], v1.train.Saver(max_to_keep=2)
+
+    with tf.Graph().as_default(), v1.Session() as session:
+        step, advance, saver = build()
+        session.run(v1.global_variables_initializer())
+        for _ in range(3):
+            session.run(advance)
+            saver.save(session, tmp_path / "model", global_step=step)
+    assert sorted(path.name for path in tmp_path.glob("model*")) == ["model-2.h5", "model-3.h5"]
+
+    with tf.Graph().as_default(), v1.Session() as session:
+        _, advance, saver = build()
+        saver.restore(session, v1.train.latest_checkpoint(tmp_path))
+        assert session.run(advance) == [4, 5, 42]
+        assert len(v1.global_variables()) == 3
+        with pytest.raises(tf.errors.NotFoundError, match="other"):
+            v1.train.Saver([tf.Variable(0.0, name="other")]).restore(session, tmp_path / "model-3")

@@ -7,6 +7,7 @@ from typing import Any
 from toolkit.engine import Tensor, ops
 from toolkit.engine.tensor import TensorLike
 from toolkit.tf import nn
+from toolkit.tf.compat.v1.renamed import with_old_arguments
 
 __all__ = ["dropout", "softmax_cross_entropy_with_logits", "softmax_cross_entropy_with_logits_v2", "xw_plus_b"]
 
@@ -36,4 +37,4 @@ def xw_plus_b(x: TensorLike, weights: TensorLike, biases: TensorLike, name: Any 
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(nn, name)
+    return with_old_arguments(name, getattr(nn, name))

@@ -16,6 +16,7 @@ from toolkit.optimizers.v1 import (
     Optimizer,
     RMSPropOptimizer,
 )
+from toolkit.tf.compat.v1.saver import Saver
 
 __all__ = [
     "AdagradOptimizer",
@@ -24,6 +25,7 @@ __all__ = [
     "MomentumOptimizer",
     "Optimizer",
     "RMSPropOptimizer",
+    "Saver",
     "exponential_decay",
     "get_global_step",
     "get_or_create_global_step",
