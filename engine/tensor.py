@@ -95,7 +95,9 @@ class Operand:
         return self.peek().__index__()
 
     def __format__(self, format_spec: str) -> str:
-        return format(self.item(), format_spec) if format_spec else str(self)
+        if format_spec:
+            return format(self.item(), format_spec)
+        return format(self.peek()) if isinstance(self, EagerTensor) else str(self)
 
     def __len__(self) -> int:
         if not self.ndim:

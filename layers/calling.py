@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from toolkit.engine import nest, ops
 from toolkit.engine.dtypes import DType
 from toolkit.engine.serialization import parameters_of
@@ -79,7 +81,7 @@ def convert_inputs(value: Any, dtype: DType | None) -> Any:
     """A layer's first argument, in which plain numbers and lists of them are data too."""
     if not isinstance(value, Operand) and value is not None and not isinstance(value, Mapping):
         leaves = nest.flatten(value)
-        if leaves and all(isinstance(leaf, _SCALARS) for leaf in leaves):
+        if leaves and all(isinstance(leaf, (*_SCALARS, np.generic)) for leaf in leaves):
             value = ops.convert(value, dtype if isinstance(leaves[0], float) else None)
     return convert_argument(value, dtype)
 

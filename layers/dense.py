@@ -57,7 +57,7 @@ class Dense(Layer):
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Any:
         outputs = inputs @ self.kernel
-        return self.activation(outputs if self.bias is None else outputs + self.bias)
+        return activations.get(self.activation)(outputs if self.bias is None else outputs + self.bias)
 
 
 @builtin("keras.layers")
@@ -141,7 +141,7 @@ class EinsumDense(Layer):
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Any:
         outputs = ops.einsum(self.equation, inputs, self.kernel)
-        return self.activation(outputs if self.bias is None else outputs + self.bias)
+        return activations.get(self.activation)(outputs if self.bias is None else outputs + self.bias)
 
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
         """A size that `output_shape` leaves open stays open, as in Keras."""

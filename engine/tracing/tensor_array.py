@@ -9,6 +9,7 @@ from typing import Any, Self
 from toolkit.engine import dtypes, nest, ops
 from toolkit.engine.context import executing_eagerly
 from toolkit.engine.errors import IndexOutOfRangeError, InvalidArgumentError
+from toolkit.engine.ops.sizes import require, shape_vector
 from toolkit.engine.shapes import Spec, TensorShape
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.engine.tracing.alignment import filler
@@ -62,9 +63,13 @@ class TensorArray(nest.Composite):
 
     def write(self, index: Any, value: TensorLike, name: str | None = None) -> Self:
         position, element = ops.as_size(index), self._element(value)
+        is_dense = self._items is None or not isinstance(position, int)
+        if is_dense and element.shape.rank is None:
+            element = self._with_rank(element)
         shape = self.element_shape.merge_with(element.shape) if self._uniform else self.element_shape
-        if self._items is None or not isinstance(position, int):
+        if is_dense:
             return self._dense()._allocated(element.spec)._write_row(position, element)._with(element_shape=shape)
+        assert self._items is not None and isinstance(position, int)
         self._check_position(position, writing=True)
         items = [*self._items, *[None] * (position + 1 - len(self._items))]
         items[position] = element
@@ -82,6 +87,17 @@ class TensorArray(nest.Composite):
                 "Create it with infer_shape=False if shapes differ."
             )
         return element
+
+    def _with_rank(self, element: Tensor) -> Tensor:
+        """An element of unknown rank, as a Python callback gives, is like the others; with none, it is a scalar."""
+        rank, actual = self.element_shape.rank or 0, shape_vector(element)
+        advice = "Declare it with `set_shape` or `element_shape`."
+        require(
+            ops.dims(actual)[0] == rank, f"A TensorArray expected rank {rank}, but got shape {{}}. {advice}", actual
+        )
+        if rank == 0:  # A reshape to () would raise ahead of the check, and say less.
+            return ops.reshape(element, (-1,))[0]
+        return ops.reshape(element, ops.as_sizes(ops.reshape(actual, (rank,))))
 
     def _check_position(self, position: int, writing: bool = False) -> None:
         if position < 0 or (position >= self._length() and not (writing and self.dynamic_size)):

@@ -52,7 +52,8 @@ class Convolution(Spatial):
 
     def call(self, inputs: Tensor) -> Any:
         outputs = self._convolve(self._channels_last(inputs))
-        return self.activation(self._channels_back(outputs if self.bias is None else outputs + self.bias))
+        outputs = self._channels_back(outputs if self.bias is None else outputs + self.bias)
+        return activations.get(self.activation)(outputs)
 
 
 def require_steps(strides: Any, dilation_rate: Any, rank: int) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -142,20 +142,25 @@ class RNN(Layer):
         # Most cells output one of their states. That state then already is the last output, and the repeated one.
         state_serves = mask is None or (from_zeros and not self.zero_output_for_mask)
         output_state: int | None = None
+        parts = list(self.cell._flatten_layers())
 
         def step(before: list[Any], element: tuple[Any, Tensor | None]) -> tuple[list[Any], Any]:
             nonlocal output_state
             x, counts = element
+            earlier = [len(part._added_losses) for part in parts]
             output, returned = self.cell(x, before)
+            losses = [loss for part, count in zip(parts, earlier) for loss in _take_losses(part, count)]
             after = nest.flatten(returned)
             output_state = next((i for i, state in enumerate(after) if state is output and state_serves), None)
             if counts is not None:
                 after = [_select(counts, new, old) for new, old in zip(after, nest.flatten(before), strict=True)]
             if output_state is not None:
                 output = after[output_state] if self.return_sequences else None
-            return nest.pack_sequence_as(before, after), output
+            return nest.pack_sequence_as(before, after), (output, losses)
 
-        states, outputs = scan(step, states, (steps, mask), reverse=self.go_backwards)
+        states, (outputs, losses) = scan(step, states, (steps, mask), reverse=self.go_backwards)
+        for by_step in losses:
+            self.add_loss(ops.reduce_sum(by_step, 0))
         if output_state is not None and not self.return_sequences:
             return nest.flatten(states)[output_state], states
         pending_mask = mask if output_state is None else None
@@ -184,3 +189,10 @@ class RNN(Layer):
 
 def _select(counts: Tensor, new: Tensor, old: Any) -> Tensor:
     return ops.where(ops.expand_dims(counts, range(counts.ndim, new.ndim)), new, old)
+
+
+def _take_losses(layer: Layer, start: int) -> list[Tensor]:
+    """Removes what a layer added in this step, which can leave the loop only as one of its results."""
+    losses = layer._added_losses[start:]
+    del layer._added_losses[start:]
+    return losses

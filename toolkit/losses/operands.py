@@ -10,6 +10,7 @@ from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.shapes import normalize_axis
 from toolkit.engine.tensor import Array, Tensor, TensorLike
 from toolkit.layers.masking import get_mask, set_mask
+from toolkit.layers.symbolic import operation
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,12 +22,14 @@ _PER_ELEMENT: dict[int, bool] = {}
 
 def per_element(function: F) -> F:
     """Marks a function that averages over the last axis, whose elements can therefore be weighted one by one."""
+    function = operation(function)
     _PER_ELEMENT[id(function)] = True
     return function
 
 
 def per_position(function: F) -> F:
     """Marks a function whose targets and predictions share their leading axes, and whose padding may be blanked."""
+    function = operation(function)
     _PER_ELEMENT[id(function)] = False
     return function
 

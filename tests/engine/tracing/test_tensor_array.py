@@ -59,3 +59,17 @@ def test_bad_writes(wrap, position, value, problem):
     write = wrap(lambda position: tf.TensorArray(tf.float32, size=2).write(0, [0.0]).write(position, value).stack())
     with pytest.raises(tf.errors.InvalidArgumentError, match=problem):
         write(tf.constant(position))
+
+
+@pytest.mark.parametrize("element_shape", [None, (None,)])
+def test_an_element_of_unknown_rank_must_be_like_the_others(element_shape):
+    @tf.function
+    def collect(position):
+        row = tf.numpy_function(lambda: np.ones(2, "float32"), [], "float32")
+        return tf.TensorArray("float32", size=1, element_shape=element_shape).write(position, row).stack()
+
+    if element_shape:
+        assert collect(tf.constant(0)).numpy().tolist() == [[1, 1]]
+    else:
+        with pytest.raises(ValueError, match=r"expected rank 0.*set_shape"):
+            collect(tf.constant(0))

@@ -1,0 +1,65 @@
+"""Habits of real scripts that no signature describes."""
+
+import numpy as np
+import pytest
+
+X = np.random.default_rng(0).normal(size=(4, 3, 2)).astype("float32")
+
+
+def with_fixed_weights(model):
+    model.set_weights([np.sin(np.arange(1, w.size + 1)).reshape(w.shape) / 2 for w in model.get_weights()])
+    return model
+
+
+def test_removing_an_activation(keras, expect):
+    stack = [keras.layers.Conv1D(2, 2, activation="relu"), keras.layers.EinsumDense("abc,cd->abd", (2, 3), "tanh")]
+    model = with_fixed_weights(keras.Sequential([keras.Input((3, 2)), *stack, keras.layers.Dense(2, "softmax")]))
+    for layer in model.layers:
+        layer.activation = None
+    expect(model(X))
+
+
+def test_a_list_of_numpy_scalars_is_data(keras, expect):
+    expect(keras.layers.StringLookup(vocabulary=["a", "b"], invert=True)(list(np.array([2, 1, 0]))))
+    expect(keras.layers.StringLookup(vocabulary=["a", "b"])(list(np.array(["b", "c"]))))
+
+
+def test_rewards_from_a_numpy_function_in_a_tensor_array(tf, expect):
+    @tf.function
+    def episode(steps):
+        rewards = tf.TensorArray(tf.int32, size=0, dynamic_size=True)
+        for step in tf.range(steps):
+            reward, done = tf.numpy_function(lambda i: (np.int32(i * i), i == 3), [step], [tf.int32, tf.bool])
+            rewards = rewards.write(step, reward)
+            if done:
+                break
+        return rewards.stack()[::-1]
+
+    expect(episode(tf.constant(10)))
+
+
+@pytest.mark.parametrize("added_by", ["call", "regularizer"])
+def test_losses_from_the_steps_of_an_rnn(keras, expect, added_by):
+    class Penalized(keras.layers.SimpleRNNCell):
+        def call(self, sequence, states, training=False):
+            output, states = super().call(sequence, states, training)
+            self.add_loss(0.1 * keras.ops.sum(keras.ops.abs(output)))
+            return output, states
+
+    cell = Penalized(2) if added_by == "call" else keras.layers.GRUCell(2, activity_regularizer="l2")
+    model = with_fixed_weights(keras.Sequential([keras.Input((3, 2)), keras.layers.RNN(cell, unroll=True)]))
+    model(X)
+    expect(sum(model.losses))
+    model.compile("sgd", "mse")
+    expect([model.fit(X, X[:, 0], epochs=2, shuffle=False, verbose=0).history, model.get_weights()])
+
+
+def test_loss_functions_of_symbolic_tensors(keras, expect):
+    x = keras.Input((3, 2))
+    p = keras.ops.softmax(x)
+    names = ["binary_crossentropy", "categorical_crossentropy", "mean_squared_error", "huber", "kl_divergence"]
+    expect(keras.Model(x, [keras.losses.get(name)(p**2, p * 1) for name in names])(X))
+
+
+def test_tensors_in_f_strings(tf, expect):
+    expect(f"{tf.constant(1.5)} {tf.constant(3)} {tf.constant([1.0, 2.0])} {tf.constant('a')} {tf.constant(0.1):.3f}")
