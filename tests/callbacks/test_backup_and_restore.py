@@ -196,3 +196,17 @@ def test_a_run_that_diverges_keeps_its_last_good_backup(tmp_path):
 def test_a_kept_backup_extends_a_finished_run(tmp_path):
     train(tmp_path / "a", epochs=2, backup={"delete_checkpoint": False})
     assert train(tmp_path / "a", seed=1) == train(tmp_path / "b")
+
+
+@pytest.mark.parametrize("run_eagerly", [False, True])
+def test_a_stateful_rnn_resumes_with_its_states(tmp_path, run_eagerly):
+    def fit(*callbacks):
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential([keras.Input((2, 1), batch_size=2), keras.layers.LSTM(2, stateful=True)])
+        model.compile("sgd", "mse", run_eagerly=run_eagerly)
+        model.fit(X[..., None], Y, batch_size=2, shuffle=False, verbose=0, callbacks=list(callbacks))
+        return [weight.tolist() for weight in model.get_weights()]
+
+    with pytest.raises(Crash):
+        fit(BackupAndRestore(tmp_path, save_freq=1), LambdaCallback(on_train_batch_end=crash_after(3)))
+    assert fit(BackupAndRestore(tmp_path, save_freq=1)) == fit()

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from toolkit.engine import random, replicas, tracking
+from toolkit.engine import nest, random, replicas, tracking
 from toolkit.engine.variable import Variable
 from toolkit.training import backup_file
 from toolkit.training.fitting import Fit
@@ -79,11 +79,13 @@ def _create_variables(fit: Fit, state: dict[str, Any]) -> None:
 
 def model_variables(model: Any) -> list[Variable]:
     """Weights, optimizers, random state and anything else that the model holds, in an order that freezing keeps."""
+    from toolkit.layers import RNN
     from toolkit.metrics import Metric
 
-    owners = tracking.walk(model, lambda part: [x for x in part._children() if not isinstance(x, Metric)])
+    owners = list(tracking.walk(model, lambda part: [x for x in part._children() if not isinstance(x, Metric)]))
     held = [variable for owner in owners for variable in owner._own_variables()]
-    return tracking.unique([*held, random.global_generator.state])
+    carried = nest.flatten([owner.states or [] for owner in owners if isinstance(owner, RNN)])
+    return tracking.unique([*held, *carried, random.global_generator.state])
 
 
 def _outside_variables(fit: Fit) -> list[Variable]:

@@ -13,6 +13,7 @@ from toolkit.callbacks.callback import Logs, Stage
 from toolkit.callbacks.history import History
 from toolkit.engine import replicas
 from toolkit.engine.context import init_scope
+from toolkit.engine.serialization import is_library
 from toolkit.engine.tracing.concrete import Trace
 from toolkit.engine.tracing.function import functions_run_eagerly
 from toolkit.training import loops, predicting
@@ -164,7 +165,7 @@ class Trainer(Compilable):
         return logs if return_dict else self._in_metric_order(logs)
 
     def explain(self, x: Any, y: Any = None, batch_size: int | None = None) -> Report:
-        """How the native backend runs a training step on this data, or a prediction if the data has no targets.
+        """How the native backend runs a training step on this data, or a prediction if it lacks needed targets.
 
         Print the result to see each layer's kernels, time and GFLOPS, what was fused, and what fell back to NumPy.
         The step is timed on the first batch, and the model is left as it was.
@@ -175,7 +176,8 @@ class Trainer(Compilable):
             source.restart()
             if (batches := source.peek()) is None:
                 raise ValueError("`explain` needs at least one sample, but the data is empty.")
-        trains = unpack_x_y_sample_weight(batches.layout.assemble(batches.arrays))[1] is not None
+        has_targets = unpack_x_y_sample_weight(batches.layout.assemble(batches.arrays))[1] is not None
+        trains = has_targets or (self.compiled and (self.loss is None or not is_library(type(self).train_step)))
         if trains:
             self._require_compiled("explain")
         batch = Batches(batches.layout, batches.batch())

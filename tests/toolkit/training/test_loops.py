@@ -244,3 +244,13 @@ def test_explain_reports_on_each_layer_and_leaves_the_model_as_it_was():
     assert training.fallbacks == [] and bits(model) == before and int(model.optimizer.iterations) == 0
     assert "hidden" in str(training) and any(kernel.backward for kernel in training.kernels)
     assert prediction.kernels and not any(kernel.backward for kernel in prediction.kernels)
+
+
+def test_explain_shows_training_for_a_step_that_needs_no_targets():
+    class Autoencoder(keras.Sequential):
+        def train_step(self, x):
+            return super().train_step((x, x))
+
+    model = Autoencoder([layers.Dense(X.shape[1])])
+    model.compile("sgd", "mse")
+    assert any(kernel.backward for kernel in model.explain(X).kernels)
