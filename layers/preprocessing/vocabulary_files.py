@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+from toolkit.engine.text_encodings import marked_encoding
+
 _LINES, _EXACT = "vocabulary.txt", "vocabulary.json"
 
 
@@ -24,7 +18,7 @@ def read_vocabulary(path: str | os.PathLike[str], encoding: str) -> list[str]:
     if not os.path.isfile(path):
         raise ValueError(f"The vocabulary file {os.fspath(path)!r:.200} does not exist. Pass a list, or a file's path.")
     data = Path(path).read_bytes()
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), encoding)
+    encoding = marked_encoding(data) or encoding
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:

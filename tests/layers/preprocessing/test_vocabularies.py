@@ -27,6 +27,12 @@ def test_vocabulary_file_as_editors_save_it(tmp_path, encoding, newline, final_n
     assert layer(TOKENS).numpy().tolist() == [1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_vocabulary_file_in_utf_16_without_a_mark(tmp_path, encoding):
+    (path := tmp_path / "words.txt").write_bytes("red\ngreen\n".encode(encoding))
+    assert layers.StringLookup(vocabulary=str(path)).get_vocabulary() == ["[UNK]", "red", "green"]
+
+
 def test_vocabulary_file_in_a_legacy_encoding(tmp_path):
     path = tmp_path / "words.txt"
     path.write_bytes("café\n".encode("cp1252"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
 import os
@@ -14,19 +13,12 @@ from typing import Any, BinaryIO
 
 from toolkit.engine import Operand
 from toolkit.engine.errors import DataLossError, InvalidArgumentError, NotFoundError
+from toolkit.engine.text_encodings import marked_encoding
 
 MAX_LINE_LENGTH = 1 << 26
 GZIP_MAGIC = b"\x1f\x8b\x08"
 # What reading a truncated or corrupt compressed stream raises.
 DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile)
-
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF32_LE: "utf-32",  # Before UTF-16's mark, which it starts with.
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def compression_name(value: Any) -> str:
@@ -65,18 +57,6 @@ def open_bytes(path: str | Path, compression: str | None = "") -> Iterator[Any]:
             yield io.BufferedReader(gzip.GzipFile(fileobj=file))
         else:
             yield io.BufferedReader(_Inflating(file)) if compression == "ZLIB" else file
-
-
-def marked_encoding(start: bytes) -> str | None:
-    """The encoding that a byte-order mark declares, or that the zero bytes of unmarked UTF-16 betray."""
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[0:64:2], start[1:64:2]
-    for high, low, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if len(high) >= 2 and 2 * high.count(0) > len(high) and 0 not in low:
-            return encoding
-    return None
 
 
 def read_lines(path: str, compression: str, encoding: str = "utf-8") -> Iterator[str]:
