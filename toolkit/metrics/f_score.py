@@ -7,6 +7,7 @@ from typing import Any
 from toolkit.engine import ops
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
+from toolkit.layers.arguments import require_choice
 from toolkit.losses.operands import align, check_binary_targets
 from toolkit.metrics.metric import Metric, counted, require_columns
 
@@ -29,9 +30,7 @@ class FBetaScore(Metric):
         dtype: Any = None,
     ) -> None:
         super().__init__(dtype, name)
-        choices = None, "micro", "macro", "weighted"
-        if average not in choices:
-            raise ValueError(f"`average` must be one of {choices}, but is {average!r}.")
+        require_choice("average", average, None, "micro", "macro", "weighted")
         if beta <= 0:
             raise ValueError(f"`beta` must be positive, but is {beta}.")
         if threshold is not None and not 0 < threshold <= 1:

@@ -11,6 +11,7 @@ from toolkit.engine.dtypes import float64
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.engine.variable import Variable
+from toolkit.layers.arguments import require_choice
 from toolkit.losses.operands import align, per_position
 from toolkit.metrics.metric import Metric, counted, require_columns
 from toolkit.metrics.reduction import BuiltinMean
@@ -95,9 +96,7 @@ class R2Score(Metric):
         dtype: Any = None,
     ) -> None:
         super().__init__(dtype, name)
-        choices = None, "uniform_average", "variance_weighted_average"
-        if class_aggregation not in choices:
-            raise ValueError(f"`class_aggregation` must be one of {choices}, but is {class_aggregation!r}.")
+        require_choice("class_aggregation", class_aggregation, None, "uniform_average", "variance_weighted_average")
         if num_regressors < 0:
             raise ValueError(f"`num_regressors` cannot be negative, but is {num_regressors}.")
         self.class_aggregation = class_aggregation

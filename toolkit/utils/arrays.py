@@ -9,6 +9,7 @@ import numpy as np
 
 from toolkit.engine import Operand, dtypes, ops
 from toolkit.engine.tensor import Array
+from toolkit.layers.arguments import require_choice
 
 
 def to_categorical(x: Any, num_classes: int | None = None) -> Any:
@@ -62,9 +63,8 @@ def pad_sequences(
     >>> pad_sequences([[1], [2, 3]]).tolist()
     [[0, 1], [2, 3]]
     """
-    for name, side in (("padding", padding), ("truncating", truncating)):
-        if side not in ("pre", "post"):
-            raise ValueError(f'`{name}` must be "pre" or "post", but is {side!r}.')
+    require_choice("padding", padding, "pre", "post")
+    require_choice("truncating", truncating, "pre", "post")
     stored = np.dtype(dtype)
     if isinstance(value, str) and stored.kind not in "OSU":
         raise ValueError(f"Cannot pad {stored} with the text {value!r}. Pass `dtype=object`.")

@@ -19,7 +19,8 @@ from toolkit.engine import Spec, Tensor, dtypes, ops, random
 from toolkit.engine.errors import InvalidArgumentError, NotFoundError
 from toolkit.engine.frames import warn_user
 from toolkit.engine.tensor import Array
-from toolkit.utils.images import CHANNELS, channels_come_first, one_of
+from toolkit.layers.arguments import require_choice
+from toolkit.utils.images import CHANNELS, channels_come_first
 
 _IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".jfif", ".png", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
 _IMAGE_STARTS = (b"BM", b"GIF8", b"\xff\xd8\xff", b"\x89PNG", b"P", b"II", b"MM", b"RIFF")
@@ -81,10 +82,10 @@ class _Request:
     def __post_init__(self) -> None:
         if not self.directory.is_dir():
             raise NotFoundError(f"The folder {str(self.directory)!r} does not exist.")
-        one_of("label_mode", self.label_mode, ("int", "categorical", "binary", None))
-        one_of("subset", self.subset, ("training", "validation", "both", None))
+        require_choice("label_mode", self.label_mode, "int", "categorical", "binary", None)
+        require_choice("subset", self.subset, "training", "validation", "both", None)
         if isinstance(self.labels, str):
-            one_of("labels", self.labels, ("inferred",))
+            require_choice("labels", self.labels, "inferred")
         elif self.class_names is not None:
             raise ValueError('`class_names` names subfolders, so it needs `labels="inferred"`.')
         if bool(self.validation_split) != bool(self.subset) or not 0 <= (self.validation_split or 0) < 1:
@@ -202,9 +203,9 @@ def image_dataset_from_directory(
     """
     from toolkit.ops.image import resize
 
-    one_of("format", format, ("tf",))
-    one_of("interpolation", interpolation, _INTERPOLATIONS)
-    channels, first = CHANNELS[one_of("color_mode", color_mode, CHANNELS)], channels_come_first(data_format)
+    require_choice("format", format, "tf")
+    require_choice("interpolation", interpolation, *_INTERPOLATIONS)
+    channels, first = CHANNELS[require_choice("color_mode", color_mode, *CHANNELS)], channels_come_first(data_format)
     sides = [image_size] * 2 if isinstance(image_size, int) else list(image_size)
     if len(size := tuple(arguments.whole("image_size", side, 1) for side in sides)) != 2:
         raise ValueError(f"`image_size` must be a height and a width, but is {image_size}.")
@@ -244,7 +245,7 @@ def text_dataset_from_directory(
     verbose: bool = True,
 ) -> Any:
     """Batches of the texts of `.txt` files, each cut to `max_length` bytes, and their labels."""
-    one_of("format", format, ("tf",))
+    require_choice("format", format, "tf")
     splitting = shuffle, seed, validation_split, subset
     request = _Request(Path(directory), labels, label_mode, class_names, batch_size, *splitting, follow_links, verbose)
     return request.datasets(

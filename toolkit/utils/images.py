@@ -13,20 +13,15 @@ from toolkit.data.formats.images import pillow
 from toolkit.engine import defaults
 from toolkit.engine.frames import warn_user
 from toolkit.engine.tensor import Array
+from toolkit.layers.arguments import require_choice
 
 CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
 _INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "hamming", "box", "lanczos")
 
 
-def one_of(name: str, value: Any, choices: Any) -> Any:
-    if value not in choices:
-        raise ValueError(f"`{name}` must be one of {', '.join(map(repr, choices))}, but is {value!r}.")
-    return value
-
-
 def channels_come_first(data_format: str | None) -> bool:
     chosen = data_format or defaults.image_data_format()
-    return bool(one_of("data_format", chosen, ("channels_last", "channels_first")) == "channels_first")
+    return require_choice("data_format", chosen, "channels_last", "channels_first") == "channels_first"
 
 
 def central_box(height: int, width: int, size: tuple[int, int]) -> tuple[int, int, int, int]:
@@ -45,7 +40,7 @@ def load_img(
     keep_aspect_ratio: bool = False,
 ) -> Any:
     """A file as a Pillow image, resized to `(height, width)` if asked. `keep_aspect_ratio` crops the centre first."""
-    mode = {1: "L", 3: "RGB", 4: "RGBA"}[CHANNELS[one_of("color_mode", color_mode, CHANNELS)]]
+    mode = {1: "L", 3: "RGB", 4: "RGBA"}[CHANNELS[require_choice("color_mode", color_mode, *CHANNELS)]]
     with pillow().open(path) as opened:
         deep = opened.mode.startswith("I")
         if deep and mode != "L":  # Pillow would clip 16 bits to 8 rather than scale them.
@@ -54,7 +49,7 @@ def load_img(
             image = opened.copy() if deep else opened.convert(mode)
     if target_size is None or image.size == (target_size[1], target_size[0]):
         return image
-    method = pillow().Resampling[one_of("interpolation", interpolation, _INTERPOLATIONS).upper()]
+    method = pillow().Resampling[require_choice("interpolation", interpolation, *_INTERPOLATIONS).upper()]
     box = central_box(image.height, image.width, target_size) if keep_aspect_ratio else None
     return image.resize((target_size[1], target_size[0]), method, box)
 

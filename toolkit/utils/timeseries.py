@@ -15,6 +15,7 @@ from toolkit.data.plan import Run
 from toolkit.data.stages.sources import Table
 from toolkit.engine import ops
 from toolkit.engine.tensor import Array
+from toolkit.layers.arguments import require_choice
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +59,7 @@ def timeseries_dataset_from_array(
 
     Windows start `sequence_stride` apart, and hold `sequence_length` steps that are `sampling_rate` apart.
     """
-    if format != "tf":
-        raise ValueError(f"`format` must be 'tf', but is {format!r}.")
+    require_choice("format", format, "tf")
     series, targets = ops.to_array(data), None if targets is None else ops.to_array(targets)
     first, end = whole("start_index", start_index or 0, 0), len(series) if end_index is None else end_index
     if not first < end <= len(series):
