@@ -74,7 +74,7 @@ def array_to_img(x: Any, data_format: str | None = None, scale: bool = True, dty
         array = array - array.min()
         array = array / (array.max() or 1) * 255
     if array.shape[-1] == 1:
-        return pillow().fromarray(array[..., 0].astype(np.int32 if array.max() > 255 else np.uint8))
+        return pillow().fromarray(array[..., 0].clip(0, None).astype(np.int32 if array.max() > 255 else np.uint8))
     return pillow().fromarray(array.clip(0, 255).astype(np.uint8))
 
 

@@ -114,3 +114,9 @@ def test_one_seed_repeats_python_numpy_and_the_engine():
 
 def test_every_listed_name_loads():
     assert all(callable(getattr(utils, name)) for name in utils.__all__)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_negative_pixel_is_black(channels):
+    image = utils.array_to_img(np.full((1, 1, channels), -3.0), scale=False)
+    assert np.asarray(image).ravel().tolist() == [0] * channels
