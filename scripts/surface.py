@@ -19,7 +19,6 @@ INTERNAL = {
     "Graph": "add add_operation add_variable after_assignment capture finish input note_use source_of",
     "IndexedSlices": "aligned_with decompose recompose",
     "InputSpec": "unmet_by",
-    "Iterator": "next_arrays",
     "Operand": "peek",
     "OptimizationOptions": "enables",
     "Progbar": "end_line",

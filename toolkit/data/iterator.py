@@ -165,10 +165,6 @@ class Iterator(ArrayIterator):
         except StopIteration:
             return Optional(False, None)
 
-    def next_arrays(self) -> Element:
-        """`next`, without wrapping the arrays as tensors. They must not be changed."""
-        return elements.from_value(ArrayIterator.__next__(self))
-
     @property
     def initializer(self) -> Tensor:
         """Starts a new pass when it runs, with the values that the dataset's placeholders then have."""

@@ -67,7 +67,7 @@ def spread(setting: Any, element: Any) -> list[Any]:
         return [setting] * len(nest.flatten(element))
     if isinstance(element, Mapping):
         if isinstance(setting, Mapping) and setting.keys() == element.keys():
-            return [one for key in sorted(element) for one in spread(setting[key], element[key])]
+            return [one for key in nest.sorted_keys(element) for one in spread(setting[key], element[key])]
     elif not isinstance(setting, Mapping) and len(setting) == len(element):
         return [one for pair in zip(setting, element) for one in spread(*pair)]
     outline = nest.describe(nest.take_apart(element, False)[1])
