@@ -20,6 +20,8 @@ class RemoteMonitor(Callback):
     A server that fails, or is silent for ten seconds, causes a warning, and training goes on.
     """
 
+    _chief_only = True
+
     def __init__(
         self,
         root: str = "http://localhost:9000",
