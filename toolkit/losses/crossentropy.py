@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from typing import Any
 
 from toolkit.engine import ops
@@ -10,6 +11,7 @@ from toolkit.engine.frames import warn_user
 from toolkit.engine.ops.neural import sigmoid_cross_entropy
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Tensor, TensorLike
+from toolkit.layers.arguments import require_number
 from toolkit.layers.masking import get_mask, set_mask
 from toolkit.losses.loss import AVERAGE, LossFunctionWrapper
 from toolkit.losses.operands import (
@@ -46,7 +48,7 @@ def _clipped(probabilities: Tensor) -> Tensor:
 
 
 def _smoothed(targets: Tensor, amount: float, classes: Any) -> Tensor:
-    if not isinstance(amount, (int, float)) or amount:
+    if not isinstance(amount, numbers.Real) or require_number("label_smoothing", amount, 0, 1):
         return targets * (1 - amount) + amount / ops.size_tensor(classes, targets.dtype)
     return targets
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from toolkit.engine import defaults, ops
 from toolkit.engine.serialization import builtin
-from toolkit.engine.tensor import Tensor, TensorLike
+from toolkit.engine.tensor import Operand, Tensor, TensorLike
+from toolkit.layers.arguments import require_integer
 from toolkit.layers.masking import get_mask, set_mask
 from toolkit.losses.operands import (
     align,
@@ -64,10 +65,14 @@ def sparse_categorical_accuracy(y_true: TensorLike, y_pred: TensorLike) -> Tenso
     return _as_scores(labels == ops.argmax(scores))
 
 
+def _require_k(k: Any) -> Any:
+    return k if isinstance(k, Operand) else require_integer("k", k)
+
+
 def _among_best(labels: Tensor, scores: Tensor, k: int) -> Tensor:
     """Whether fewer than `k` classes beat the label's. Counting them needs no sort, and lets ties in."""
     own = ops.reduce_sum(ops.where(ops.one_hot(labels, ops.dims(scores)[-1], "bool"), scores, 0), -1, True)
-    return _as_scores((ops.reduce_sum(scores > own, -1) < k) & ops.is_finite(own[..., 0]))
+    return _as_scores((ops.reduce_sum(scores > own, -1) < _require_k(k)) & ops.is_finite(own[..., 0]))
 
 
 @builtin("keras.metrics")
@@ -84,7 +89,7 @@ def sparse_top_k_categorical_accuracy(
 ) -> Tensor:
     if from_sorted_ids:
         labels, ranking = align_labels(y_true, y_pred)
-        return _as_scores(ops.reduce_any(ranking[..., :k] == labels[..., None], -1))
+        return _as_scores(ops.reduce_any(ranking[..., : _require_k(k)] == labels[..., None], -1))
     return _among_best(*_checked_labels(y_true, y_pred), k)
 
 

@@ -282,3 +282,17 @@ def test_users_metric_that_has_already_counted_is_not_started_over():
 
     with pytest.raises(ValueError, match=r"shapes \(3,\) and \(3, 1\)"):
         CountsFirst()(ops.ones(3), ops.ones((3, 1)))
+
+
+@pytest.mark.parametrize("loss", [losses.binary_crossentropy, losses.categorical_crossentropy])
+@pytest.mark.parametrize("amount", [-0.1, 10, np.float32(2)])
+def test_label_smoothing_must_be_a_fraction(loss, amount):
+    with pytest.raises(ValueError, match="`label_smoothing` must be a finite number from 0 to 1"):
+        loss([[0.0, 1.0]], [[0.5, 0.5]], label_smoothing=amount)
+
+
+@pytest.mark.parametrize("from_sorted_ids", [False, True])
+@pytest.mark.parametrize("k", [0, -1, 0.5])
+def test_top_k_must_be_a_count(k, from_sorted_ids):
+    with pytest.raises(ValueError, match="`k` must be an integer of 1 or more"):
+        metrics.sparse_top_k_categorical_accuracy([1], [[0.0, 1.0]], k, from_sorted_ids)
