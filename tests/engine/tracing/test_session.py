@@ -111,5 +111,5 @@ def test_a_saver_carries_variables_to_a_new_graph(tmp_path):
         saver.restore(session, v1.train.latest_checkpoint(tmp_path))
         assert session.run(advance) == [4, 5, 42]
         assert len(v1.global_variables()) == 3
-        with pytest.raises(tf.errors.NotFoundError, match="other"):
+        with pytest.raises(tf.errors.NotFoundError, match="no names match"):
             v1.train.Saver([tf.Variable(0.0, name="other")]).restore(session, tmp_path / "model-3")
