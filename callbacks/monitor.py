@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from toolkit.callbacks.callback import Callback, Logs
+from toolkit.engine.arguments import require_choice
 from toolkit.engine.frames import warn_user
 
 _WORDS = {
@@ -19,8 +20,7 @@ class MonitorCallback(Callback):
     """Keeps the best value so far of the log entry `monitor`. `mode` is "min", "max", or "auto" to go by the metric."""
 
     def __init__(self, monitor: str, mode: str, min_delta: float = 0, best: float | None = None) -> None:
-        if mode not in ("auto", "min", "max"):
-            raise ValueError(f"`mode` must be 'auto', 'min' or 'max', but is {mode!r}.")
+        require_choice("mode", mode, "auto", "min", "max")
         self.monitor, self.mode, self.min_delta, self.best = monitor, mode, abs(min_delta), best
 
     def get_monitor_value(self, logs: Logs | None) -> float | None:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
+from toolkit.engine.arguments import is_integer
 
 
 class StepCounter:
     """Follows a `save_freq`, which is "epoch" or a number of steps."""
 
     def __init__(self, save_freq: Any) -> None:
-        is_count = isinstance(save_freq, (int, np.integer)) and not isinstance(save_freq, bool) and save_freq > 0
+        is_count = is_integer(save_freq) and save_freq > 0
         if not is_count and save_freq != "epoch":
             raise ValueError(f"`save_freq` must be 'epoch' or a positive number of steps, but is {save_freq!r}.")
         self.period = int(save_freq) if is_count else None

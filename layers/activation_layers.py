@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from toolkit.engine import Tensor, ops
+from toolkit.engine.arguments import is_integer, require_number
 from toolkit.engine.serialization import builtin
 from toolkit.layers import activations
-from toolkit.layers.arguments import Shape, is_integer, require_axes, require_number
+from toolkit.layers.arguments import Shape, require_axes
 from toolkit.layers.input_spec import InputSpec
 from toolkit.layers.layer import Layer
 from toolkit.layers.masking import get_mask

@@ -6,9 +6,10 @@ import re
 from typing import Any
 
 from toolkit.engine import Tensor, ops
+from toolkit.engine.arguments import is_integer, require_integer
 from toolkit.engine.serialization import builtin
 from toolkit.layers import activations, initializers
-from toolkit.layers.arguments import Shape, is_integer, refuse_unsupported, require_integer
+from toolkit.layers.arguments import Shape, refuse_unsupported
 from toolkit.layers.input_spec import InputSpec
 from toolkit.layers.layer import Layer
 from toolkit.layers.weighted import add_configured_weight, configure_weight, weight_settings

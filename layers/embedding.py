@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from toolkit.engine import Tensor, ops
+from toolkit.engine.arguments import require_integer
 from toolkit.engine.frames import warn_user
 from toolkit.engine.serialization import builtin
-from toolkit.layers.arguments import Shape, refuse_unsupported, require_integer
+from toolkit.layers.arguments import Shape, refuse_unsupported
 from toolkit.layers.layer import Layer
 from toolkit.layers.masking import get_mask, set_mask
 from toolkit.layers.weighted import add_configured_weight, configure_weight

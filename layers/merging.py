@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolkit.engine import Tensor, ops
+from toolkit.engine.arguments import is_integer
 from toolkit.engine.serialization import builtin
 from toolkit.engine.shapes import broadcast_shapes, normalize_axis
-from toolkit.layers.arguments import is_integer, require_axes
+from toolkit.layers.arguments import require_axes
 from toolkit.layers.layer import Layer
 from toolkit.layers.masking import get_mask
 from toolkit.layers.regularizers import unit_length

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from toolkit.engine import Tensor, ops, serialization
+from toolkit.engine.arguments import require_choice, require_number
 from toolkit.engine.serialization import Configurable, builtin
 from toolkit.engine.tensor import TensorLike
-from toolkit.layers.arguments import require_choice, require_number
 from toolkit.layers.identifiers import resolve
 
 _MODULE = "keras.regularizers"

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any, Self, TypeVar, cast
 
 from toolkit.engine import context, ops, serialization
+from toolkit.engine.arguments import require_integer
 from toolkit.engine.autodiff.indexed_slices import IndexedSlices
 from toolkit.engine.dtypes import DType, float32
 from toolkit.engine.frames import warn_user
@@ -16,7 +17,7 @@ from toolkit.engine.serialization import Configurable, builtin
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.engine.tracing.branches import cond
 from toolkit.engine.variable import Variable
-from toolkit.optimizers.options import DEFAULTS, refuse_unknown, require_between, require_count
+from toolkit.optimizers.options import DEFAULTS, refuse_unknown, require_between
 from toolkit.optimizers.state import LearningRate, OptimizerState
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -73,9 +74,11 @@ class Optimizer(OptimizerState, Configurable):
         self.global_clipnorm = require_between("global_clipnorm", global_clipnorm, 0)
         self.use_ema = use_ema
         self.ema_momentum = require_between("ema_momentum", ema_momentum, 0, 1)
-        self.ema_overwrite_frequency = require_count("ema_overwrite_frequency", ema_overwrite_frequency, 1)
+        self.ema_overwrite_frequency = _optional_count("ema_overwrite_frequency", ema_overwrite_frequency, 1)
         self.loss_scale_factor = require_between("loss_scale_factor", loss_scale_factor, 0)
-        self.gradient_accumulation_steps = require_count("gradient_accumulation_steps", gradient_accumulation_steps, 2)
+        self.gradient_accumulation_steps: Any = _optional_count(
+            "gradient_accumulation_steps", gradient_accumulation_steps, 2
+        )
         self._undecayed: set[Variable] = set()
         self._undecayed_names: list[str] = []
 
@@ -283,6 +286,10 @@ class Optimizer(OptimizerState, Configurable):
     @classmethod
     def from_config(cls, config: Mapping[str, Any], custom_objects: dict[str, Any] | None = None) -> Self:
         return cls(**serialization.deserialize(dict(config), custom_objects))
+
+
+def _optional_count(name: str, value: Any, lowest: int) -> int | None:
+    return None if value is None else require_integer(name, value, lowest)
 
 
 def _shrinkage(gradients: Sequence[Tensor], limit: float) -> Tensor:

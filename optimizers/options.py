@@ -72,9 +72,3 @@ def require_between(name: str, value: Any, low: float, high: float = float("inf"
 def is_set(value: Any) -> bool:
     """Whether a coefficient can have any effect. One that lives in a variable always can."""
     return not isinstance(value, numbers.Real) or value != 0
-
-
-def require_count(name: str, value: Any, least: int) -> Any:
-    if value is not None and (not hasattr(value, "__index__") or value < least):
-        raise ValueError(f"`{name}` must be None or a whole number of at least {least}, but is {value!r}.")
-    return value

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolkit.engine import Tensor, ops
+from toolkit.engine.arguments import is_integer, require_integer, require_integers
 from toolkit.engine.serialization import builtin
 from toolkit.engine.shapes import normalize_axes
 from toolkit.layers.activation_layers import without_masked
-from toolkit.layers.arguments import Shape, is_integer, require_axes, require_integer, require_integers
+from toolkit.layers.arguments import Shape, require_axes
 from toolkit.layers.attention.masks import all_of, distances
 from toolkit.layers.dense import EinsumDense
 from toolkit.layers.initializers import Initializer

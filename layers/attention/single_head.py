@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolkit.engine import Tensor, ops, random
+from toolkit.engine.arguments import require_choice, require_number
 from toolkit.engine.serialization import builtin
 from toolkit.layers.activation_layers import without_masked
-from toolkit.layers.arguments import Shape, require_choice, require_number
+from toolkit.layers.arguments import Shape
 from toolkit.layers.attention.masks import all_of, distances
 from toolkit.layers.layer import Layer
 from toolkit.layers.seed_generator import SeedGenerator

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from toolkit.engine import Tensor
+from toolkit.engine.arguments import require_choice, require_integers
 from toolkit.layers import activations
-from toolkit.layers.arguments import Shape, require_choice, require_integers
+from toolkit.layers.arguments import Shape
 from toolkit.layers.channels import Spatial
 from toolkit.layers.input_spec import InputSpec
 from toolkit.layers.weighted import add_configured_weight

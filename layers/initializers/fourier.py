@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from toolkit.engine import Tensor, defaults, ops
+from toolkit.engine.arguments import require_choice
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Array
-from toolkit.layers.arguments import require_choice
 from toolkit.layers.initializers.initializer import MODULE, Initializer
 
 _COSINE_WINDOWS = {"boxcar": (1.0,), "hann": (0.5, -0.5), "hamming": (0.54, -0.46), "blackman": (0.42, -0.5, 0.08)}

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolkit.engine import Tensor, dtypes, ops
+from toolkit.engine.arguments import require_number
 from toolkit.engine.shapes import normalize_axes
-from toolkit.layers.arguments import Shape, require_number
+from toolkit.layers.arguments import Shape
 from toolkit.layers.input_spec import InputSpec
 from toolkit.layers.layer import Layer
 from toolkit.layers.weighted import add_configured_weight

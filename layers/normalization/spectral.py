@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from toolkit.engine import Tensor, ops
+from toolkit.engine.arguments import require_integer
 from toolkit.engine.serialization import builtin
 from toolkit.layers import initializers
-from toolkit.layers.arguments import Shape, require_integer
+from toolkit.layers.arguments import Shape
 from toolkit.layers.layer import Layer
 from toolkit.layers.regularizers import unit_length
 from toolkit.layers.wrapper import Wrapper

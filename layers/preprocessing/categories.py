@@ -9,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from toolkit.engine import Tensor, ops
+from toolkit.engine.arguments import require_choice, require_integer, require_number
 from toolkit.engine.ops.sorting import searchsorted
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Array, TensorLike
-from toolkit.layers.arguments import refuse_unsupported, require_choice, require_integer, require_number
+from toolkit.layers.arguments import refuse_unsupported
 from toolkit.layers.layer import Layer
 from toolkit.layers.preprocessing.adapting import batches, finite_numbers
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from toolkit.engine import Spec, Tensor, defaults, ops
+from toolkit.engine.arguments import is_integer, require_choice, require_integer
 from toolkit.engine.ops.host import HostFunction
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Array
-from toolkit.layers.arguments import is_integer, refuse_unsupported, require_choice, require_integer
+from toolkit.layers.arguments import refuse_unsupported
 from toolkit.layers.layer import Layer
 from toolkit.layers.preprocessing.categories import VECTOR_MODES, encode
 from toolkit.layers.preprocessing.fingerprints import farmhash, join_fingerprints, siphash

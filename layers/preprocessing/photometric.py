@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolkit.engine import Tensor, ops
+from toolkit.engine.arguments import require_number
 from toolkit.engine.ops import color, image
 from toolkit.engine.serialization import builtin
-from toolkit.layers.arguments import require_number
 from toolkit.layers.preprocessing.images import (
     Factor,
     FixedImageLayer,

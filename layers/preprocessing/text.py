@@ -10,10 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from toolkit.engine import Spec, Tensor, context, ops
+from toolkit.engine.arguments import require_choice, require_integer, require_integers
 from toolkit.engine.ops.host import HostFunction
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Array
-from toolkit.layers.arguments import refuse_unsupported, require_choice, require_integer, require_integers
+from toolkit.layers.arguments import refuse_unsupported
 from toolkit.layers.layer import Layer
 from toolkit.layers.preprocessing.adapting import batches
 from toolkit.layers.preprocessing.index_lookup import without_vocabulary_path

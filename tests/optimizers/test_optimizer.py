@@ -160,7 +160,7 @@ def test_bad_gradients_change_nothing(gradients, message):
         ({"learning_rate": -1.0}, "0 or more"),
         ({"momentum": 1.5}, "momentum"),
         ({"clipnorm": 1.0, "clipvalue": 1.0}, "Only one"),
-        ({"gradient_accumulation_steps": 1}, "at least 2"),
+        ({"gradient_accumulation_steps": 1}, "2 or more"),
     ],
 )
 def test_bad_options_are_refused(options, message):

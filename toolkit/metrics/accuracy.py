@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from toolkit.engine import defaults, ops
+from toolkit.engine.arguments import require_integer
 from toolkit.engine.serialization import builtin
 from toolkit.engine.tensor import Operand, Tensor, TensorLike
-from toolkit.layers.arguments import require_integer
 from toolkit.layers.masking import get_mask, set_mask
 from toolkit.losses.operands import (
     align,

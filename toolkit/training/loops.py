@@ -10,12 +10,13 @@ import numpy as np
 from toolkit.callbacks.callback import Logs, Stage
 from toolkit.callbacks.callback_list import CallbackList
 from toolkit.engine import replicas
+from toolkit.engine.arguments import require_count
 from toolkit.engine.frames import warn_user
 from toolkit.training.batches import Batches
 from toolkit.training.class_weights import ClassWeights
 from toolkit.training.interrupts import Interrupts
 from toolkit.training.notices import warn_of_shortage
-from toolkit.training.sources import Source, require_count
+from toolkit.training.sources import Source
 from toolkit.training.steps import StepRunner, as_logs
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from toolkit.callbacks.callback import Logs, Stage
 from toolkit.callbacks.history import History
 from toolkit.engine import replicas
+from toolkit.engine.arguments import require_count
 from toolkit.engine.context import init_scope
 from toolkit.engine.serialization import is_library
 from toolkit.engine.tracing.concrete import Trace
@@ -24,7 +25,7 @@ from toolkit.training.fitting import Fit, TrainingLoop
 from toolkit.training.guards import NonFiniteLossError, find_cause
 from toolkit.training.interrupts import Interrupts
 from toolkit.training.loops import Loop, open_callbacks, step_limit
-from toolkit.training.sources import DEFAULT_BATCH_SIZE, Source, gather_arguments, open_source, require_count
+from toolkit.training.sources import DEFAULT_BATCH_SIZE, Source, gather_arguments, open_source
 from toolkit.training.steps import StepCache, StepRunner
 from toolkit.training.validation import open_validation
 

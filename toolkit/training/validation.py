@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from toolkit.engine import nest
+from toolkit.engine.arguments import require_count
 from toolkit.engine.frames import warn_user
 from toolkit.engine.tensor import Array
 from toolkit.training.batches import unpack_x_y_sample_weight
-from toolkit.training.sources import ArraySource, Source, is_stream, open_source, require_count
+from toolkit.training.sources import ArraySource, Source, is_stream, open_source
 
 _MOST_LABELS_READ = 10_000
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from toolkit.engine import Operand, dtypes, ops
+from toolkit.engine.arguments import require_choice
 from toolkit.engine.tensor import Array
-from toolkit.layers.arguments import require_choice
 
 
 def to_categorical(x: Any, num_classes: int | None = None) -> Any:

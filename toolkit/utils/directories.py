@@ -16,10 +16,10 @@ from toolkit.data.formats import images, streams
 from toolkit.data.plan import Stream
 from toolkit.data.stages.mapping import Map
 from toolkit.engine import Spec, Tensor, dtypes, ops, random
+from toolkit.engine.arguments import require_choice
 from toolkit.engine.errors import InvalidArgumentError, NotFoundError
 from toolkit.engine.frames import warn_user
 from toolkit.engine.tensor import Array
-from toolkit.layers.arguments import require_choice
 from toolkit.utils.images import CHANNELS, channels_come_first
 
 _IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".jfif", ".png", ".ppm", ".pgm", ".tif", ".tiff", ".webp")

@@ -11,9 +11,9 @@ import numpy as np
 
 from toolkit.data.formats.images import pillow
 from toolkit.engine import defaults
+from toolkit.engine.arguments import require_choice
 from toolkit.engine.frames import warn_user
 from toolkit.engine.tensor import Array
-from toolkit.layers.arguments import require_choice
 
 CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
 _INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "hamming", "box", "lanczos")

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.engine.arguments import require_count
 from toolkit.training.batches import pack_x_y_sample_weight, tidy
 from toolkit.training.sources.arrays import ArraySource
-from toolkit.training.sources.source import Source, require_count
+from toolkit.training.sources.source import Source
 
 __all__ = [
     "ArraySource",
@@ -18,7 +19,6 @@ __all__ = [
     "gather_arguments",
     "is_stream",
     "open_source",
-    "require_count",
 ]
 
 DEFAULT_BATCH_SIZE = 32

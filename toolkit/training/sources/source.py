@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 from toolkit.training.batches import Batches
@@ -43,13 +42,3 @@ class Source:
 
     def close(self) -> None:
         """Stops any threads."""
-
-
-def require_count(name: str, value: Any, lowest: int = 1) -> int:
-    try:
-        count = operator.index(int(value) if isinstance(value, float) and value.is_integer() else value)
-    except TypeError:
-        count = lowest - 1
-    if count < lowest:
-        raise ValueError(f"`{name}` must be a whole number of at least {lowest}, but is {value!r}.")
-    return count
