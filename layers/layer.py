@@ -295,7 +295,9 @@ class Layer(LayerState, Operation, Configurable):
         if not self._build_shapes:
             return None
         shapes = dict(self._build_shapes)
-        config = {"input_shape": next(iter(shapes.values()))} if len(shapes) == 1 else {"shapes_dict": shapes}
+        config: dict[str, Any] = (
+            {"input_shape": next(iter(shapes.values()))} if len(shapes) == 1 else {"shapes_dict": shapes}
+        )
         if self._sublayers() and any(dtype and not as_dtype(dtype).is_floating for dtype in self._build_dtypes):
             config["input_dtypes"] = list(self._build_dtypes)  # Keras ignores this, and assumes floats.
         return config

@@ -105,7 +105,8 @@ class LayerState(Trackable, Versioned):
         return [part for part in self._children() if is_metric(part)]
 
     def _collect(self, own: Callable[[Any], Sequence[Variable]]) -> list[Any]:
-        owners = walk(self, lambda owner: filter(_holds_weights, owner._children()))
+        root: Trackable = self
+        owners = walk(root, lambda owner: [part for part in owner._children() if _holds_weights(part)])
         return unique(variable for owner in owners for variable in own(owner))
 
     @property

@@ -45,7 +45,7 @@ class Muon(Optimizer):
         super().__init__(learning_rate, weight_decay, **options)
         self.adam_beta_1 = require_between("adam_beta_1", adam_beta_1, 0, 1)
         self.adam_beta_2 = require_between("adam_beta_2", adam_beta_2, 0, 1)
-        self.adam_weight_decay = require_between("adam_weight_decay", adam_weight_decay, 0)
+        self.adam_weight_decay: float | None = require_between("adam_weight_decay", adam_weight_decay, 0)
         self.epsilon = require_between("epsilon", epsilon, 0)
         self.exclude_layers = [exclude_layers] if isinstance(exclude_layers, str) else list(exclude_layers or ())
         self.exclude_embeddings = exclude_embeddings

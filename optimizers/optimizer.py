@@ -68,7 +68,7 @@ class Optimizer(OptimizerState, Configurable):
         if sum(limit is not None for limit in (clipnorm, clipvalue, global_clipnorm)) > 1:
             raise ValueError("Only one of `clipnorm`, `clipvalue` and `global_clipnorm` can be set.")
         super().__init__(learning_rate, name)
-        self.weight_decay = require_between("weight_decay", weight_decay, 0)
+        self.weight_decay: float | None = require_between("weight_decay", weight_decay, 0)
         self.clipnorm = require_between("clipnorm", clipnorm, 0)
         self.clipvalue = require_between("clipvalue", clipvalue, 0)
         self.global_clipnorm = require_between("global_clipnorm", global_clipnorm, 0)
