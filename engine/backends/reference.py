@@ -8,6 +8,7 @@ import numpy as np
 
 from toolkit.engine import context
 from toolkit.engine.compiler.prune import prune
+from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.shapes import Spec
 from toolkit.engine.tensor import Array, Symbol
 from toolkit.engine.tracing.bodies import Structured
@@ -42,10 +43,22 @@ def _forward(node: Node, operands: Sequence[Array], unchecked: bool) -> Sequence
     try:
         if unchecked:  # Tracing could not apply the shape rule in full.
             node.op.infer_all([Spec(array.shape, x.dtype) for array, x in zip(operands, node.inputs)])
-        return node.op.forward_all(operands)
+        results = node.op.forward_all(operands)
+        for array, y in zip(results, node.outputs):
+            _check_declared_shape(array, y.spec)
+        return results
     except Exception as error:
         node.blame(error)
         raise
+
+
+def _check_declared_shape(array: Array, declared: Spec) -> None:
+    """`set_shape` can declare anything, and the compiled code that follows would read that many elements."""
+    if declared.shape.is_fully_defined() and array.shape != tuple(declared.shape):
+        raise InvalidArgumentError(
+            f"A tensor was declared to have shape {declared.shape}, but has shape {array.shape}. "
+            "Correct the `set_shape` call, or leave the sizes that vary as None."
+        )
 
 
 def prepare(graph: Graph) -> Executable:
