@@ -19,6 +19,7 @@ from toolkit.engine.op import Primitive
 from toolkit.engine.ops.conversion import as_float, convert
 from toolkit.engine.ops.dimensions import Size, apply_sized, dims, size_tensor
 from toolkit.engine.ops.elementwise import cast, is_nan, stop_gradient, where
+from toolkit.engine.ops.host import HostFunction
 from toolkit.engine.ops.layout import broadcast_to, iota, reshape
 from toolkit.engine.shapes import Spec, normalize_axes, normalize_axis
 from toolkit.engine.tensor import Array, Tensor, TensorLike
@@ -189,10 +190,19 @@ class SumTo(Primitive):
         return [reshape(reduce_sum(inputs[0], self._axes(inputs[0].shape), True), self.shape)]
 
 
+# For a shape of which not even the rank is known until the graph runs.
+_SUM_LIKE = HostFunction(
+    "sum_like",
+    lambda x, like: SumTo(like.shape).forward(x),
+    lambda x, like: Spec(like.shape, x.dtype),
+    lambda upstream, outputs, inputs: (where(True, upstream[0], inputs[0]), None),
+)
+
+
 def sum_like(x: Tensor, like: Tensor) -> Tensor:
     """`x` summed down to the shape of `like`, which broadcasts to it."""
     if x.shape == like.shape and x.shape.is_fully_defined():
         return x
-    if like.shape.rank is None:  # Without a rank there is no telling, and no broadcast is by far the usual case.
-        return x
+    if like.shape.rank is None:
+        return _SUM_LIKE(x, like)[0]
     return ops.reduce_sum(x) if not like.ndim else apply_sized(SumTo(dims(like)), x)

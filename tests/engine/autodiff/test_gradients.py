@@ -72,6 +72,16 @@ def test_py_function_of_unknown_rank_as_the_target():
     assert slope(tf.constant([1.0, 2.0])).numpy().tolist() == [3, 12]
 
 
+def test_a_broadcast_operand_of_unknown_rank():
+    rows = tf.constant([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])
+    slope, curvature = (
+        tf.function(derivative(lambda x: (x * rows) ** 2, "eager", order), [tf.TensorSpec(None)]) for order in (1, 2)
+    )
+    assert slope(tf.constant([1.0, 1.0, 2.0])).numpy().tolist() == [34, 58, 180]
+    assert slope(tf.constant(1.0)).numpy().tolist() == 182
+    assert curvature(tf.ones([2, 1])).numpy().tolist() == [[28], [154]]
+
+
 def test_jacobians_in_a_function_with_an_unknown_batch():
     w = np.array([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]], "float32")
 
