@@ -176,6 +176,11 @@ class _AssignOpenShape(Assign, HostOnly):
     pass
 
 
+def assignment(variable: Variable) -> Assign:
+    """The op with which a graph assigns this variable."""
+    return Assign(variable) if variable.shape.is_fully_defined() else _AssignOpenShape(variable)
+
+
 class VariableAggregation(Enum):
     """How the values that workers assign within a step combine. NONE averages them, as MEAN does."""
 
@@ -302,8 +307,7 @@ class Variable(Operand):
         if state.recorder is None and not observers:
             Assign(self).forward_all([ops.convert(value, self.dtype).peek()])
             return self
-        op = Assign(self) if self.shape.is_fully_defined() else _AssignOpenShape(self)
-        apply_all(op, [ops.convert(value, self.dtype)])
+        apply_all(assignment(self), [ops.convert(value, self.dtype)])
         if state.graph is not None and state.recorder is state.graph:
             return cast("Self", state.graph.after_assignment(self))
         return self

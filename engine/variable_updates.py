@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from toolkit.engine import ops
 from toolkit.engine.autodiff.indexed_slices import IndexedSlices
-from toolkit.engine.errors import InvalidArgumentError
-from toolkit.engine.ops.indexing import flat_positions
+from toolkit.engine.ops import selection
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.engine.tracing.loops import scan
 
@@ -21,6 +20,7 @@ _COMBINE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "max": ops.maximum,
     "min": ops.minimum,
 }
+_AT_COORDINATES = {"update": None, "add": "add", "sub": "add", "max": "maximum", "min": "minimum"}
 
 
 def _scattered(x: Tensor, indices: Tensor, rows: Tensor, how: str) -> Tensor:
@@ -45,24 +45,16 @@ def with_rows(x: Tensor, delta: IndexedSlices, how: str) -> Tensor:
 
 def with_elements(x: Tensor, indices: TensorLike, updates: TensorLike, how: str) -> Tensor:
     """The last axis of `indices` holds coordinates along the leading axes of `x`."""
-    places = ops.convert(indices)
-    depth = places.shape[-1] if places.ndim else None
-    if depth is None or not 1 <= depth <= x.ndim:
-        raise InvalidArgumentError(f"Indices of shape {places.shape} do not hold coordinates in shape {x.shape}.")
-    coordinates = [places[..., axis] for axis in range(depth)]
-    for coordinate, size in zip(coordinates, x.shape):
-        ops.check_indices(coordinate, size)
-    positions, total = flat_positions(coordinates, x.shape)
-    flat = ops.reshape(x, (total, *x.shape[depth:]))
-    return ops.reshape(_scattered(flat, positions, ops.convert(updates, x.dtype), how), x.shape)
+    values = ops.convert(updates, x.dtype)
+    return selection.scatter_nd(x, indices, -values if how == "sub" else values, _AT_COORDINATES[how])
 
 
 def with_slice(x: Tensor, key: Any, value: TensorLike) -> Tensor:
     """`x` after `x[key] = value`."""
     flat = ops.reshape(x, (-1,))
-    positions = ops.reshape(ops.iota(flat.shape[0]), x.shape)[key]
+    positions = ops.reshape(ops.iota(ops.dims(flat)[0]), ops.dims(x))[key]
     values = ops.broadcast_to(ops.convert(value, x.dtype), ops.dims(positions))
-    return ops.reshape(ops.scatter(flat, positions, values, accumulate=False, checked=False), x.shape)
+    return ops.reshape(ops.scatter(flat, positions, values, accumulate=False, checked=False), ops.dims(x))
 
 
 def slice_assigner(variable: Variable, key: Any) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ from toolkit.engine.op import Op, Resource
 from toolkit.engine.tensor import Array, EagerTensor, Symbol, Tensor
 from toolkit.engine.tracing.graph import Node
 from toolkit.engine.tracing.recorder import Recorder
-from toolkit.engine.variable import Assign, Read, Variable
+from toolkit.engine.variable import Assign, Read, Variable, assignment
 
 
 class UnknownValueError(TypeError):
@@ -38,7 +38,7 @@ class Creations:
             self.unknown.append(variable)
         with context.changed(recorder=state.recorder or state.suspended):
             if state.recorder is not None:
-                self.starts.add(start := Assign(variable))
+                self.starts.add(start := assignment(variable))
                 self.in_bodies |= state.recorder is not self.recorder
                 apply_all(start, [initial])
 

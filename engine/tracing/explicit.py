@@ -23,7 +23,7 @@ from toolkit.engine.tensor import Array, EagerTensor, Symbol, Tensor, TensorLike
 from toolkit.engine.tracing.creation import UnknownValueError
 from toolkit.engine.tracing.graph import Node
 from toolkit.engine.tracing.recorder import Recorder
-from toolkit.engine.variable import Assign, Read, Variable
+from toolkit.engine.variable import Assign, Read, Variable, assignment
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +125,7 @@ class ExplicitGraph(Recorder):
         else:  # Made aside from the graph, as a layer's weights and an optimizer's slots are, and usable at once.
             initial = EagerTensor(variable.storage.lend(), variable.dtype)
         with self.as_default(), control_dependencies(None):
-            apply_all(Assign(variable), [initial])
+            apply_all(assignment(variable), [initial])
             self.initializers.add(self.nodes[-1])
             variable.initializer = Operation(self, self.nodes[-1])
         self.collections["variables"].append(variable)

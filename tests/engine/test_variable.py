@@ -47,6 +47,24 @@ def test_a_variable_of_open_shape_may_grow(wrap):
     assert log.numpy().tolist() == [1, 2, 3]
 
 
+@modes
+def test_parts_of_a_variable_of_open_shape(wrap):
+    variable = tf.Variable([1.0, 2.0, 3.0], shape=[None])
+
+    def update():
+        variable[0].assign(5.0)
+        variable.scatter_nd_sub([[1]], [1.0])
+        variable.scatter_nd_max([[2], [2]], [9.0, 4.0])
+
+    wrap(update)()
+    assert variable.numpy().tolist() == [5, 1, 9]
+
+
+@modes
+def test_a_variable_of_open_shape_made_in_a_function(wrap):
+    assert wrap(lambda: tf.Variable([1.0, 2.0], shape=[None]) * 2)().numpy().tolist() == [2, 4]
+
+
 def test_references_are_keys():
     a, b = tf.Variable([1.0, 2.0]), tf.Variable([1.0, 2.0])
     assert {a.ref(): "a", b.ref(): "b"}[a.ref()] == "a" and a.ref().deref() is a
