@@ -70,7 +70,8 @@ def searchsorted(edges: TensorLike, values: TensorLike, side: str = "left") -> T
         further = found + (1 << bit)
         last = ops.minimum(further, size) - 1
         edge = pick(edges, last, 0) if edges.ndim == 1 else pick_along(edges, last, -1)
-        before = ~(edge >= values) if side == "left" else ~(edge > values)
+        # NaN counts as largest, as it does in `sort`.
+        before = ~((edge >= values) | ops.is_nan(edge)) if side == "left" else (edge <= values) | ops.is_nan(values)
         found = ops.where((further <= size) & before, further, found)
     return found
 

@@ -51,6 +51,10 @@ SAME_SPELLING = [
         for mode in ("valid", "same", "full")
         for n in (3, 4)
     ),
+    *(
+        lambda xp, side=side: xp.searchsorted(np.array([1, np.nan, np.nan]), np.array([0, 1, 2, np.nan]), side)
+        for side in ("left", "right")
+    ),
     lambda xp: xp.pad(CUBE, 1),
     lambda xp: xp.roll(CUBE, 30),
     lambda xp: xp.kron(CUBE, CUBE[0, 0]),
