@@ -100,7 +100,7 @@ def _from_objects(array: Array, wanted: DType | None) -> Array:
 
 
 def promote(*values: TensorLike) -> list[Tensor]:
-    """The values as tensors of one dtype. Numbers and arrays adopt the tensors' dtype if it is of their kind."""
+    """The values as tensors of one dtype. Numbers and arrays adopt the tensors' dtype if it can hold them."""
     firm = [value.dtype for value in values if isinstance(value, Operand)]
     firm = firm or [as_dtype(value.dtype) for value in values if isinstance(value, (np.ndarray, np.generic))]
     dtype = functools.reduce(dtypes.promote, firm) if firm else None
@@ -109,9 +109,18 @@ def promote(*values: TensorLike) -> list[Tensor]:
             own = _natural_dtype(value)
             if not firm or dtype is None or dtypes.string in (own, dtype) or category(own) > category(dtype):
                 dtype = dtypes.promote(dtype or own, own)
-            elif type(value) is int and dtype.is_integer and not dtype.min <= value <= dtype.max:
+            elif dtype.is_integer and own.is_integer and own is not dtype and not _fits(value, dtype):
                 dtype = dtypes.promote(dtype, own)
     return [_as(value, dtype) for value in values]
+
+
+def _fits(integers: TensorLike, dtype: DType) -> bool:
+    if type(integers) is int:
+        return bool(dtype.min <= integers <= dtype.max)
+    if _holds_tensors(integers) or hasattr(integers, "__tensor__"):
+        return True
+    array = np.asarray(integers)
+    return not array.size or (dtype.min <= int(array.min()) and int(array.max()) <= dtype.max)
 
 
 def _natural_dtype(value: TensorLike) -> DType:

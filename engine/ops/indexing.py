@@ -168,6 +168,8 @@ def _mask_coordinates(mask: Tensor, sizes: Sequence[Size]) -> list[Tensor]:
     def explain(given: Array, wanted: Array) -> Exception:
         return InvalidArgumentError(f"A mask of size {given} cannot select from an axis of size {wanted}.")
 
+    if not mask.ndim:
+        raise InvalidArgumentError("A mask cannot be a scalar. Give it one element for each position of an axis.")
     for given, wanted in zip(dims(mask), sizes):
         check(given == wanted, explain, given, wanted)
     found = argwhere(mask)

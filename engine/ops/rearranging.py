@@ -144,7 +144,7 @@ def pad(x: TensorLike, widths: Sequence[Any], mode: str = "constant", fill: Tens
     if mode not in PAD_MODES:
         raise ValueError(f"The padding mode must be one of {', '.join(PAD_MODES)}, but is {mode!r}.")
     if mode == "constant":
-        if isinstance(fill, (Operand, str)):
+        if isinstance(fill, (Operand, np.ndarray, str)):
             return ops.where(ops.pad(ops.ones_like(x, dtypes.bool_), pairs), ops.pad(x, pairs), ops.cast(fill, x.dtype))
         return ops.pad(x, pairs, fill)
     if len(pairs) != x.ndim or any(isinstance(width, int) and width < 0 for pair in pairs for width in pair):

@@ -143,6 +143,8 @@ def norm(
 ) -> Tensor:
     """A vector norm over one axis or all elements, or a matrix norm over two axes."""
     order = None if ord in ("euclidean", "fro") else ord
+    if order is not None and (isinstance(order, str) or order <= 0):
+        raise ValueError(f'`ord` must be "euclidean", "fro" or a positive number, but is {ord!r}.')
     if axis is None:
         return statistics.vector_norm(tensor, order or 2, None, bool(keepdims))
     return linalg.norm(tensor, order, constant(axis, "axis"), bool(keepdims))

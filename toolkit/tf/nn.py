@@ -15,7 +15,7 @@ from toolkit.engine.random import Seed
 from toolkit.engine.shapes import normalize_axis
 from toolkit.engine.tensor import TensorLike
 from toolkit.layers import activations
-from toolkit.tf._spelling import Name, choice, saved_as_activations
+from toolkit.tf._spelling import Name, choice, described, saved_as_activations
 from toolkit.tf.math import (
     in_top_k,
     l2_normalize,
@@ -101,6 +101,13 @@ def _spatial(values: Any, rank: int, first: bool, neutral: Any = 1) -> Any:
     return values[2:] if first else values[1:-1]
 
 
+def _of_rank(x: TensorLike, rank: int, name: str) -> Tensor:
+    x = ops.convert(x)
+    if x.ndim != rank:
+        raise ValueError(f"`{name}` must have {rank} axes, but has shape {x.shape}.")
+    return x
+
+
 def _sliding(
     function: Callable[..., Tensor],
     x: TensorLike,
@@ -155,7 +162,7 @@ def conv1d(
     name: Name = None,
 ) -> Tensor:
     """`convolution` along sequences."""
-    return convolution(input, filters, stride, padding, data_format, dilations)
+    return convolution(input, _of_rank(filters, 3, "filters"), stride, padding, data_format, dilations)
 
 
 def conv2d(
@@ -168,7 +175,7 @@ def conv2d(
     name: Name = None,
 ) -> Tensor:
     """`convolution` over images."""
-    return convolution(input, filters, strides, padding, data_format, dilations)
+    return convolution(input, _of_rank(filters, 4, "filters"), strides, padding, data_format, dilations)
 
 
 def conv3d(
@@ -181,7 +188,7 @@ def conv3d(
     name: Name = None,
 ) -> Tensor:
     """`convolution` over volumes."""
-    return convolution(input, filters, strides, padding, data_format, dilations)
+    return convolution(input, _of_rank(filters, 5, "filters"), strides, padding, data_format, dilations)
 
 
 def atrous_conv2d(value: TensorLike, filters: TensorLike, rate: int, padding: str, name: Name = None) -> Tensor:
@@ -276,8 +283,18 @@ def avg_pool(
     return _pool(ops.average_pool, input, ksize, strides, padding, data_format)
 
 
-max_pool1d = max_pool2d = max_pool3d = max_pool
-avg_pool1d = avg_pool2d = avg_pool3d = avg_pool
+def _pool_over(rank: int, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def call(
+        input: TensorLike, ksize: Any, strides: Any, padding: Any, data_format: str | None = None, name: Name = None
+    ) -> Tensor:
+        return function(_of_rank(input, rank + 2, "input"), ksize, strides, padding, data_format)
+
+    described(call, f"{function.__name__}{rank}d", str(function.__doc__))
+    return call
+
+
+max_pool1d, max_pool2d, max_pool3d = (_pool_over(rank, max_pool) for rank in (1, 2, 3))
+avg_pool1d, avg_pool2d, avg_pool3d = (_pool_over(rank, avg_pool) for rank in (1, 2, 3))
 
 
 def pool(

@@ -120,6 +120,17 @@ def test_text_keeps_bytes_that_are_not_utf8():
     assert tf.strings.reduce_join(text).numpy() == b"A\xff\x00\x00"
 
 
+def test_integers_too_large_for_a_tensor_widen_it():
+    assert (tf.constant([1, 2], tf.uint8) == [257, 2]).numpy().tolist() == [False, True]
+    assert (tf.constant([1]) + np.array([2**40])).numpy().tolist() == [2**40 + 1]
+    assert (tf.constant([1]) + np.array([2])).dtype == tf.int32
+
+
+def test_a_traced_pad_takes_an_array_as_its_value():
+    padded = tf.function(lambda x: tf.pad(x, [[1, 0]], constant_values=np.array(7.0)))(tf.ones(1))
+    assert padded.numpy().tolist() == [7, 1]
+
+
 def test_a_label_from_a_path():
     path = tf.constant("photos/daisy/1.jpg")
     assert tf.argmax(tf.strings.split(path, "/")[-2] == np.array(["rose", "daisy"])) == 1
@@ -139,6 +150,10 @@ def test_a_label_from_a_path():
         (lambda: tf.nn.max_pool2d(tf.ones((2, 2, 2, 2)), [2, 1, 1, 1], 1, "SAME"), "batch and channel"),
         (lambda: tf.math.confusion_matrix([0, 3], [0, 1], 2), "Label 3"),
         (lambda: tf.range(0, 3, 0), "cannot be 0"),
+        (lambda: tf.boolean_mask(tf.ones(2), False), "cannot be a scalar"),
+        (lambda: tf.norm(tf.ones(2), ord=0), "positive number"),
+        (lambda: tf.nn.max_pool2d(tf.ones((1, 4, 4)), 2, 2, "VALID"), "must have 4 axes"),
+        (lambda: tf.nn.conv2d(tf.ones((1, 4, 4, 1)), tf.ones((2, 1, 1)), 1, "VALID"), "must have 4 axes"),
     ],
 )
 def test_mistakes_are_named(mistake, message):
