@@ -113,3 +113,11 @@ def test_a_saver_carries_variables_to_a_new_graph(tmp_path):
         assert len(v1.global_variables()) == 3
         with pytest.raises(tf.errors.NotFoundError, match="no names match"):
             v1.train.Saver([tf.Variable(0.0, name="other")]).restore(session, tmp_path / "model-3")
+
+
+def test_logging_goes_to_the_logger_of_version_2(caplog):
+    with caplog.at_level("INFO", tf.get_logger().name):
+        v1.logging.info("step %d", 1)
+        v1.logging.set_verbosity(v1.logging.ERROR)
+        v1.logging.warning("hidden")
+    assert caplog.messages == ["step 1"]

@@ -21,7 +21,7 @@ from toolkit.tf.compat.v1.modes import __all__ as _of_modes
 from toolkit.tf.compat.v1.renamed import with_old_arguments as _with_old_arguments
 from toolkit.tf.compat.v1.scopes import AUTO_REUSE, VariableScope, get_variable, get_variable_scope, variable_scope
 
-_SUBMODULES = {"data", "losses", "nn", "train"}
+_SUBMODULES = {"data", "logging", "losses", "nn", "train"}
 _ABSENT = {"layers", "metrics", "summary"}
 
 # What TensorFlow 2 moved or renamed.
