@@ -39,7 +39,7 @@ class MpiGroup:
         self._sends: list[Any] = []
         self._notes = 0  # Sent to each other worker if this is the chief, and received otherwise.
         self._left: str | None = None
-        self._reported: BaseException | None = None
+        self._reported: BaseException | None = None  # The last error that all workers know of.
         self._scratch = np.empty(0, np.uint8)
         self.names = [f"worker {rank}" for rank in range(self.size)]
         self.names = self.gather(f"worker {self.rank} (process {self._pid} on {self.host})", "meet")
@@ -136,21 +136,22 @@ class MpiGroup:
         self._wait(self._comm.Iallgather(own, headers), patient=purpose == _LEFT)
         purposes, numbers = headers.T.tolist()
         if len(set(purposes)) > 1:
-            self._explain_discord(purpose, detail)
+            self._reported = self._explain_discord(purpose, detail)
+            raise self._reported
         return list(numbers)
 
-    def _explain_discord(self, purpose: str, detail: str) -> NoReturn:
+    def _explain_discord(self, purpose: str, detail: str) -> WorkerError:
         content, sizes = pickle.dumps((purpose, detail)), np.empty(self.size, np.int64)
         self._wait(self._comm.Iallgather(np.array([len(content)], np.int64), sizes))
         reports = [pickle.loads(part) for part in self._gather_bytes(content, sizes.tolist())]
         failed = [f"{name} raised {why}" for name, (what, why) in zip(self.names, reports) if what == _FAILED]
         if gone := [name for name, (what, _) in zip(self.names, reports) if what == _LEFT]:
             self._left = f"The job cannot go on, because {' and '.join(gone)} exited while others were still working."
-            raise WorkerError(self._left)
+            return WorkerError(self._left)
         if failed:
-            raise WorkerError("; ".join(failed))
+            return WorkerError("; ".join(failed))
         odd = next(rank for rank, report in enumerate(reports) if report != reports[0])
-        raise WorkerError(
+        return WorkerError(
             f"The workers are out of step: {self.names[0]} is about to {reports[0][0]:.300}, but {self.names[odd]} "
             f"to {reports[odd][0]:.300}. All workers must build the same model and make the same calls to `fit`, "
             "`evaluate`, `predict`, `run` and `reduce`."
@@ -162,9 +163,9 @@ class MpiGroup:
         try:
             yield
         except Exception as error:
-            if not isinstance(error, WorkerError) and error is not self._reported and not self._alone:
+            if error is not self._reported and not self._alone:
                 self._reported, detail = error, f"{type(error).__name__}: {error}"
-                self._tell_waiting(None, RuntimeError(f"{self.names[0]} raised {detail}"))
+                self._tell_waiting(None, WorkerError(f"{self.names[0]} raised {detail}"))
                 try:
                     self._open(_FAILED, 0, detail)
                 except WorkerError:
@@ -198,7 +199,7 @@ class MpiGroup:
         try:
             pickle.loads(pickle.dumps(error))
         except Exception:
-            error = RuntimeError(f"{self.names[0]} raised {type(error).__name__}: {error}")
+            error = WorkerError(f"{self.names[0]} raised {type(error).__name__}: {error}")
         note, self._notes = (self._exchanges, result, error), self._notes + 1
         self._sends = [request for request in self._sends if not request.Test()]
         self._sends += [self._comm.isend(note, rank, _CHIEF_TAG) for rank in range(1, self.size)]

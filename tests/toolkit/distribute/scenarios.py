@@ -274,6 +274,15 @@ def guards():
     return found, all(map(np.array_equal, before, model.get_weights())), trained(model, X, Y, 8)
 
 
+def failing_chief():
+    """The other workers are waiting for a checkpoint that the chief never gets to write."""
+    fail = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: 1 / rank)
+    try:
+        trained(classifier(), X, Y, 8, callbacks=[fail, keras.callbacks.ModelCheckpoint(folder / "never.keras")])
+    except Exception as error:
+        return type(error).__name__, "ZeroDivisionError" in str(error), float(strategy.reduce("SUM", 1.0))
+
+
 def resumable():
     """With ACCIDENT set, that happens to worker 1 in the second epoch."""
     accidents = {

@@ -36,7 +36,7 @@ def one_process(launch):
 
 @pytest.fixture(scope="module")
 def three_workers(launch):
-    return launch(3, *QUICK, "exchanges", "unseeded", "guards", TOOLKIT_THREADS="")
+    return launch(3, *QUICK, "exchanges", "unseeded", "guards", "failing_chief", TOOLKIT_THREADS="")
 
 
 def test_two_workers_match_one_process(launch, one_process):
@@ -107,6 +107,11 @@ def test_a_bad_sample_on_one_worker_stops_the_step_on_all(three_workers):
         assert rank == 2 or (bad_label[0] == "WorkerError" and "worker 2" in bad_label[1])
         assert unchanged
         assert later["history"] == three_workers.results[0]["guards"][2]["history"]
+
+
+def test_an_error_in_the_chiefs_callback_reaches_the_others_who_can_then_go_on(three_workers):
+    found = [each["failing_chief"] for each in three_workers.results]
+    assert found == [("ZeroDivisionError", False, 3), ("WorkerError", True, 3), ("WorkerError", True, 3)]
 
 
 @pytest.mark.slow
