@@ -304,7 +304,7 @@ class Variable(Operand):
         if state.replica is not None:
             value = ops.convert(value, self.dtype)  # This may read the variable, which settles earlier writes.
             state.replica.before_write(self)
-        if state.recorder is None and not observers:
+        if state.recorder is None and not (observers or state.tapes):
             Assign(self).forward_all([ops.convert(value, self.dtype).peek()])
             return self
         apply_all(assignment(self), [ops.convert(value, self.dtype)])
