@@ -10,12 +10,12 @@ import statistics
 import sys
 
 from compare import measure
-from workloads import WORKLOADS
+from workloads import STANDARD
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
+    parser.add_argument("workloads", nargs="*", default=list(STANDARD))
     parser.add_argument("--peer-python", required=True)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()

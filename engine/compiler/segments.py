@@ -81,6 +81,10 @@ class Segmented:
             all(x.shape.is_fully_defined() for x in (*node.inputs, *node.outputs))
             and all(x.shape.is_fully_defined() for body in bodies for x in body.inputs)
             and all(self._compiles(inner) for body in bodies for inner in body.nodes)
+            # A shape that `set_shape` declared is a claim, which the interpreter checks.
+            and (
+                not bodies or all(y.shape.is_fully_defined() for y in node.op.infer_all([x.spec for x in node.inputs]))
+            )
             and self._can_compile(node)
         )
 

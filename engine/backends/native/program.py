@@ -73,6 +73,7 @@ class Program:
         self._table = self.assembly.table.ctypes.data
 
     def __call__(self, inputs: Sequence[Array], repeat: int = 1) -> Sequence[Array]:
+        assert repeat > 0
         for x in inputs:
             flags = x.flags
             if not (flags.c_contiguous and flags.aligned):

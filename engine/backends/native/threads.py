@@ -92,7 +92,9 @@ class Pool:
         if os.name == "posix":
             self._block[YIELD] = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0
         self.address = self._block.ctypes.data
-        self._size, self._target = size, target
+        self._size = size
+        address = jit.address_of("worker", lambda: _worker(target), target)
+        self._work = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)(address)
         self._wakings = 0
         self._sleepers: list[threading.Lock] | None = None
 
@@ -114,8 +116,6 @@ class Pool:
         with _starting:
             if self._sleepers is not None:
                 return
-            address = jit.address_of("worker", lambda: _worker(self._target), self._target)
-            self._work = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)(address)
             self._sleepers = []
             for me in range(1, self._size):
                 try:

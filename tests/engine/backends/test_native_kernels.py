@@ -151,6 +151,18 @@ def test_layouts(name, shape):
     agree(with_gradients(LAYOUTS[name]), normal(np.random.default_rng(1), *shape), open_axes=shape[0] % 3)
 
 
+def test_a_padded_copy_of_a_variable_does_not_outlive_a_write_to_it():
+    image = engine.Variable(np.ones((1, 4, 4, 1), "float32"))
+
+    def step(flag):
+        blurred = ops.conv(image, ops.ones((3, 3, 1, 1)), 1, "same")
+        engine.cond(flag, lambda: image.assign(image * 5) + 0, lambda: image + 0)
+        return blurred, image + 0.5
+
+    blurred, later = native.prepare(engine.trace(step, Spec((), "bool")).graph)([np.array(True)], 1)
+    assert (blurred.max(), later.max()) == (9, 5.5)
+
+
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e-40, 1e-20, 88.0, -100.0, 1e10, 3e38, np.inf, -np.inf, np.nan]
 UNARY = "negative absolute sign floor ceil rint relu sqrt exp expm1 log log1p sin cos tanh sigmoid erf"
 BINARY = "add subtract multiply floor_divide mod maximum minimum equal not_equal less less_equal greater greater_equal"

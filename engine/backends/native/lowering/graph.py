@@ -187,7 +187,10 @@ class _Lowering:
 
     def _protect(self, variables: Iterable[Variable]) -> None:
         """Copies what is still needed of the old values of variables that are about to change."""
-        changing = {buffer_of(self._block.externals.variable(variable)) for variable in variables}
+        homes = [self._block.externals.variable(variable) for variable in variables]
+        changing = set(map(buffer_of, homes))
+        for home in homes:
+            self._block.moved.pop(home, None)
         for symbol, value in self._values.items():
             if changing & value.buffers:
                 self._values[symbol] = self._block.copy(value)
