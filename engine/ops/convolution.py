@@ -13,7 +13,15 @@ from toolkit.engine.op import Primitive
 from toolkit.engine.ops.conversion import as_float, promote
 from toolkit.engine.ops.dimensions import Size, apply_sized, as_sizes, dims
 from toolkit.engine.ops.layout import reshape
-from toolkit.engine.ops.sliding import Ints, Padding, per_axis, resolve_padding, tap_slices, window_count
+from toolkit.engine.ops.sliding import (
+    Ints,
+    Padding,
+    per_axis,
+    require_gradient_shape,
+    resolve_padding,
+    tap_slices,
+    window_count,
+)
 from toolkit.engine.shapes import Spec
 from toolkit.engine.tensor import Array, Tensor, TensorLike
 
@@ -46,6 +54,10 @@ class Convolving(Primitive):
         return self.strides, self.padding, self.dilations, self.groups
 
     def counts(self, spatial: Sequence[Size], window: Sequence[int]) -> list[int | None]:
+        if len(self.padding) != len(window) or any((width or 0) < 0 for pair in self.padding for width in pair):
+            raise InvalidArgumentError(
+                f"The padding must be {len(window)} pairs of widths of 0 or more, but is {self.padding}."
+            )
         padded = [None if None in (size, *pair) else size + sum(pair) for size, pair in zip(spatial, self.padding)]
         return list(map(window_count, padded, window, self.strides, self.dilations))
 
@@ -113,6 +125,7 @@ class ConvKernelGradient(Convolving):
     window: Ints
 
     def infer(self, x: Spec, y: Spec) -> Spec:
+        require_gradient_shape(y, (x.shape[0], *self.counts(x.shape[1:-1], self.window), None))
         return Spec((*self.window, x.shape[-1] and x.shape[-1] // self.groups, y.shape[-1]), x.dtype)
 
     def forward(self, x: Array, y: Array) -> Array:

@@ -49,6 +49,12 @@ def window_count(size: int | None, taps: int, stride: int, dilation: int) -> int
     return (size - reach(taps, dilation)) // stride + 1
 
 
+def require_gradient_shape(gradient: Spec, shape: Sequence[int | None]) -> None:
+    """A custom gradient can have any shape, and compiled code would follow it outside the other tensor."""
+    if not gradient.shape.is_compatible_with(shape):
+        raise InvalidArgumentError(f"Expected a gradient of shape {tuple(shape)}, but got shape {gradient.shape}.")
+
+
 def resolve_padding(padding: Any, sizes: Sequence[Size], window: Ints, strides: Ints, dilations: Ints) -> Padding:
     """ "valid", "same", "causal" or (before, after) pairs, as pairs."""
     if not isinstance(padding, str):
@@ -109,6 +115,7 @@ class OverlapAdd(Primitive):
     spatial: tuple[Size, ...]
 
     def infer(self, x: Spec) -> Spec:
+        require_gradient_shape(x, self.windows.infer(Spec((None, *self.spatial, None))).shape)
         return Spec((x.shape[0], *self.spatial, x.shape[-1]), x.dtype)
 
     def forward(self, x: Array) -> Array:
