@@ -102,10 +102,10 @@ def _spatial(values: Any, rank: int, first: bool, neutral: Any = 1) -> Any:
 
 
 def _of_rank(x: TensorLike, rank: int, name: str) -> Tensor:
-    x = ops.convert(x)
-    if x.ndim != rank:
-        raise ValueError(f"`{name}` must have {rank} axes, but has shape {x.shape}.")
-    return x
+    tensor = ops.convert(x)
+    if tensor.ndim != rank:
+        raise ValueError(f"`{name}` must have {rank} axes, but has shape {tensor.shape}.")
+    return tensor
 
 
 def _sliding(
