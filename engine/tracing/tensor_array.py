@@ -9,7 +9,8 @@ from typing import Any, Self
 from toolkit.engine import dtypes, nest, ops
 from toolkit.engine.context import executing_eagerly
 from toolkit.engine.errors import IndexOutOfRangeError, InvalidArgumentError
-from toolkit.engine.ops.sizes import require, shape_vector
+from toolkit.engine.ops.rearranging import split_sized
+from toolkit.engine.ops.sizes import larger, require, shape_vector
 from toolkit.engine.shapes import Spec, TensorShape
 from toolkit.engine.tensor import Tensor, TensorLike
 from toolkit.engine.tracing.alignment import filler
@@ -110,8 +111,8 @@ class TensorArray(nest.Composite):
             for old, new in zip(held, sizes):
                 if not _same(old, new):
                     ops.check((old == new) | (old == 0), _shapes_differ, old, new)
-        length = _larger(length, position + 1) if self.dynamic_size else length
-        widest = list(sizes) if self._uniform else list(map(_larger, held, sizes))
+        length = larger(length, position + 1) if self.dynamic_size else length
+        widest = list(sizes) if self._uniform else list(map(larger, held, sizes))
         rows = ops.scatter(_grown(self._rows, [length, *widest]), position, _grown(element, widest), accumulate=False)
         shapes = self._shapes
         if shapes is not None:
@@ -196,8 +197,8 @@ class TensorArray(nest.Composite):
         dense, sizes = self._dense()._allocated(element), ops.dims(rows)[1:]
         length = dense._length()
         if self.dynamic_size:
-            length = _larger(length, ops.as_size(ops.reduce_max(places) + 1) if _at_least is None else _at_least)
-        widest = list(sizes) if self._uniform else list(map(_larger, ops.dims(dense._all_rows())[1:], sizes))
+            length = larger(length, ops.as_size(ops.reduce_max(places) + 1) if _at_least is None else _at_least)
+        widest = list(sizes) if self._uniform else list(map(larger, ops.dims(dense._all_rows())[1:], sizes))
         grown = _grown(dense._all_rows(), [length, *widest])
         dense = dense._with(
             _rows=ops.scatter(grown, places, _grown(rows, [ops.dims(rows)[0], *widest]), accumulate=False)
@@ -209,7 +210,7 @@ class TensorArray(nest.Composite):
 
     def split(self, value: TensorLike, lengths: TensorLike, name: str | None = None) -> Self:
         array = self
-        for position, part in enumerate(ops.split(value, ops.as_sizes(lengths))):
+        for position, part in enumerate(split_sized(value, ops.as_sizes(lengths), 0)):
             array = array.write(position, part)
         return array
 
@@ -256,10 +257,6 @@ class TensorArray(nest.Composite):
 
 def _same(a: Any, b: Any) -> bool:
     return a is b or (isinstance(a, int) and isinstance(b, int) and a == b)
-
-
-def _larger(a: Any, b: Any) -> Any:
-    return max(a, b) if isinstance(a, int) and isinstance(b, int) else ops.maximum(a, b)
 
 
 def _grown(x: Tensor, shape: Sequence[Any]) -> Tensor:

@@ -73,3 +73,10 @@ def test_an_element_of_unknown_rank_must_be_like_the_others(element_shape):
     else:
         with pytest.raises(ValueError, match=r"expected rank 0.*set_shape"):
             collect(tf.constant(0))
+
+
+def test_split_must_use_up_its_value():
+    array = tf.TensorArray(tf.int32, 2, infer_shape=False)
+    assert array.split(tf.range(3), [1, 2]).read(1).numpy().tolist() == [1, 2]
+    with pytest.raises(ValueError, match="do not make up"):
+        array.split(tf.range(3), [1, 1])
