@@ -102,17 +102,18 @@ def _reduce(combine: str, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     return result if keepdims else reshape(result, [size for i, size in enumerate(dims(result)) if i not in axes])
 
 
-def _countable(x: TensorLike) -> Tensor:
+def countable(x: TensorLike) -> Tensor:
+    """Booleans as int32, and any other type as it is."""
     x = convert(x)
     return cast(x, dtypes.int32) if x.dtype.is_bool else x
 
 
 def reduce_sum(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    return _reduce("add", _countable(x), axis, keepdims)
+    return _reduce("add", countable(x), axis, keepdims)
 
 
 def reduce_prod(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    return _reduce("multiply", _countable(x), axis, keepdims)
+    return _reduce("multiply", countable(x), axis, keepdims)
 
 
 def reduce_max(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> Tensor:

@@ -6,8 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from toolkit.engine import Tensor, dtypes, ops
+from toolkit.engine import Tensor, ops
 from toolkit.engine.ops import arithmetic, fourier, special
+from toolkit.engine.ops.reduction import countable
 from toolkit.engine.tensor import TensorLike
 from toolkit.layers.symbolic import operation
 from toolkit.ops._spelling import binary, described, unary
@@ -24,11 +25,6 @@ __all__ = [
     "right_shift", "round", "select", "sign", "signbit", "sin", "sinc", "sinh", "sqrt", "square", "subtract", "tan",
     "tanh", "true_divide", "trunc",
 ]  # fmt: skip
-
-
-def _counted(x: TensorLike) -> Tensor:
-    x = ops.convert(x)
-    return ops.cast(x, dtypes.int32) if x.dtype.is_bool else x
 
 
 def _add(x1: TensorLike, x2: TensorLike) -> Tensor:
@@ -98,7 +94,7 @@ sign = unary("sign", ops.sign, "-1, 0 or 1.")
 floor = unary("floor", ops.floor, "Rounds down.")
 ceil = unary("ceil", ops.ceil, "Rounds up.")
 trunc = unary("trunc", arithmetic.trunc, "Rounds toward zero.")
-square = unary("square", lambda x: ops.square(_counted(x)), "`x * x`.")
+square = unary("square", lambda x: ops.square(countable(x)), "`x * x`.")
 sqrt = unary("sqrt", ops.sqrt, "The square root.")
 cbrt = unary("cbrt", special.cbrt, "The cube root.")
 reciprocal = unary("reciprocal", arithmetic.reciprocal, "`1 / x`.")
@@ -135,7 +131,7 @@ copy = unary("copy", ops.identity, "A new tensor with the same values; for a var
 @operation
 def clip(x: TensorLike, x_min: TensorLike, x_max: TensorLike) -> Tensor:
     """Limits each element to a range."""
-    return ops.clip(_counted(x), x_min, x_max)
+    return ops.clip(countable(x), x_min, x_max)
 
 
 @operation
