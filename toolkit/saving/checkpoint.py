@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import os
@@ -124,16 +125,31 @@ class Checkpoint(Trackable):
         """Assigns what the file has values for. Variables that are created later get theirs then. None does nothing."""
         if save_path is None:
             return Restoration(self, None)
-        prefix = os.fspath(save_path)
-        path = prefix + SUFFIX if os.path.isfile(prefix + SUFFIX) else prefix
-        if not os.path.isfile(path) and not os.path.exists(f"{path}.index"):
-            raise NotFoundError(f"There is no checkpoint {prefix!r}. Pass what `save` or `latest_checkpoint` returned.")
-        with opened(path) as contents:
-            if contents.tree.pop(extras.GROUP, Group()).attrs.get("kind") != "checkpoint":
-                raise ValueError("It is not a checkpoint. Read a model's file with `load_model` or `load_weights`.")
-            return Restoration(self, contents.tree)
+        with _stored(save_path) as tree:
+            return Restoration(self, tree)
 
     read = restore
+
+
+@contextlib.contextmanager
+def _stored(save_path: Path) -> Iterator[Group]:
+    prefix = os.fspath(save_path)
+    path = prefix + SUFFIX if os.path.isfile(prefix + SUFFIX) else prefix
+    if not os.path.isfile(path) and not os.path.exists(f"{path}.index"):
+        raise NotFoundError(f"There is no checkpoint {prefix!r}. Pass what `save` or `latest_checkpoint` returned.")
+    with opened(path) as contents:
+        if contents.tree.pop(extras.GROUP, Group()).attrs.get("kind") != "checkpoint":
+            raise ValueError("It is not a checkpoint. Read a model's file with `load_model` or `load_weights`.")
+        yield contents.tree
+
+
+def list_variables(ckpt_dir_or_file: Path) -> list[tuple[str, list[int]]]:
+    """The path and shape of each value in a checkpoint, or in a folder's latest one."""
+    from toolkit.saving.checkpoint_manager import latest_checkpoint
+
+    latest = latest_checkpoint(ckpt_dir_or_file) if os.path.isdir(ckpt_dir_or_file) else None
+    with _stored(latest or ckpt_dir_or_file) as tree:
+        return sorted((path, list(value.shape)) for path, value in _arrays_by_path(tree, ""))
 
 
 class Restoration:

@@ -53,6 +53,7 @@ if TYPE_CHECKING:
         image,
         io,
         linalg,
+        lookup,
         math,
         nest,
         nn,
@@ -154,7 +155,7 @@ sys.meta_path.insert(0, AliasImporter({f"{__name__}.{alias}": home for alias, ho
 # Everything loads on first use.
 _SUBMODULES = {
     *("autograph", "bitwise", "compat", "config", "debugging", "dtypes", "errors", "image", "io", "linalg", "math"),
-    *("nest", "nn", "random", "signal", "sparse", "strings", "test", "train", "version", *_ALIASES),
+    *("lookup", "nest", "nn", "random", "signal", "sparse", "strings", "test", "train", "version", *_ALIASES),
 }
 _NAMES = {
     "engine": (

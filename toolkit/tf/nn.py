@@ -15,6 +15,7 @@ from toolkit.engine.random import Seed
 from toolkit.engine.shapes import normalize_axis
 from toolkit.engine.tensor import TensorLike
 from toolkit.layers import activations
+from toolkit.tf._candidates import nce_loss, sampled_softmax_loss
 from toolkit.tf._spelling import Name, choice, described, saved_as_activations
 from toolkit.tf.math import (
     in_top_k,
@@ -34,11 +35,12 @@ __all__ = [
     "compute_average_loss", "conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose",
     "conv_transpose", "convolution", "crelu", "ctc_loss", "depth_to_space", "depthwise_conv2d", "dropout", "elu",
     "embedding_lookup", "gelu", "in_top_k", "l2_loss", "l2_normalize", "leaky_relu", "local_response_normalization",
-    "log_poisson_loss", "log_softmax", "lrn", "max_pool", "max_pool1d", "max_pool2d", "max_pool3d", "moments", "pool",
-    "relu", "relu6", "scale_regularization_loss", "selu", "separable_conv2d", "sigmoid",
-    "sigmoid_cross_entropy_with_logits", "silu", "softmax", "softmax_cross_entropy_with_logits", "softplus", "softsign",
-    "space_to_depth", "sparse_softmax_cross_entropy_with_logits", "swish", "tanh", "top_k",
-    "weighted_cross_entropy_with_logits", "weighted_moments", "zero_fraction",
+    "log_poisson_loss", "log_softmax", "lrn", "max_pool", "max_pool1d", "max_pool2d", "max_pool3d", "moments",
+    "nce_loss", "pool", "relu", "relu6", "sampled_softmax_loss", "scale_regularization_loss", "selu",
+    "separable_conv2d", "sigmoid", "sigmoid_cross_entropy_with_logits", "silu", "softmax",
+    "softmax_cross_entropy_with_logits", "softplus", "softsign", "space_to_depth",
+    "sparse_softmax_cross_entropy_with_logits", "swish", "tanh", "top_k", "weighted_cross_entropy_with_logits",
+    "weighted_moments", "zero_fraction",
 ]  # fmt: skip
 
 

@@ -11,12 +11,14 @@ from toolkit.engine.ops.seeded_streams import restart, stream
 from toolkit.engine.random import Seed
 from toolkit.engine.tensor import TensorLike
 from toolkit.engine.tracking import Trackable
+from toolkit.tf._candidates import log_uniform_candidate_sampler, uniform_candidate_sampler
 from toolkit.tf._spelling import Name
 
 __all__ = [
-    "Generator", "categorical", "fold_in", "gamma", "normal", "poisson", "set_seed", "shuffle", "split",
-    "stateless_binomial", "stateless_categorical", "stateless_gamma", "stateless_normal", "stateless_poisson",
-    "stateless_truncated_normal", "stateless_uniform", "truncated_normal", "uniform",
+    "Generator", "categorical", "fold_in", "gamma", "log_uniform_candidate_sampler", "normal", "poisson", "set_seed",
+    "shuffle", "split", "stateless_binomial", "stateless_categorical", "stateless_gamma", "stateless_normal",
+    "stateless_poisson", "stateless_truncated_normal", "stateless_uniform", "truncated_normal", "uniform",
+    "uniform_candidate_sampler",
 ]  # fmt: skip
 
 

@@ -159,3 +159,11 @@ def test_a_label_from_a_path():
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+def test_a_checkpoints_variables_can_be_listed(tmp_path):
+    with pytest.raises(tf.errors.NotFoundError, match="no checkpoint"):
+        tf.train.list_variables(tmp_path)
+    prefix = tf.train.Checkpoint(parts=[tf.Variable(tf.ones((2, 3)))]).save(tmp_path / "run")
+    expected = [("parts/0", [2, 3]), ("save_counter", [])]
+    assert tf.train.list_variables(prefix) == tf.train.list_variables(tmp_path) == expected

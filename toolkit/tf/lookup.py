@@ -1,0 +1,111 @@
+"""Fixed tables from strings or integers to values. They search in Python, between compiled segments."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import Tensor, dtypes, init_scope, ops
+from toolkit.engine.tensor import TensorLike
+from toolkit.layers.preprocessing.hashing import bin_of, each_to_integer
+from toolkit.tf._arrays import concat
+from toolkit.tf._creation import convert_to_tensor
+from toolkit.tf._spelling import Name
+
+__all__ = ["KeyValueTensorInitializer", "StaticHashTable", "StaticVocabularyTable"]
+
+
+class KeyValueTensorInitializer:
+    """The contents of a table, as two vectors of equal length."""
+
+    def __init__(
+        self, keys: TensorLike, values: TensorLike, key_dtype: Any = None, value_dtype: Any = None, name: Name = None
+    ) -> None:
+        with init_scope():
+            self._keys, self._values = convert_to_tensor(keys, key_dtype), convert_to_tensor(values, value_dtype)
+        self.key_dtype, self.value_dtype = self._keys.dtype, self._values.dtype
+        if self._keys.ndim != 1 or self._keys.shape != self._values.shape:
+            raise ValueError(
+                f"Keys and values must be vectors of one length, not {self._keys.shape} and {self._values.shape}."
+            )
+        if not (self.key_dtype.is_integer or self.key_dtype == dtypes.string):
+            raise TypeError(f"Keys must be strings or integers, but are {self.key_dtype.name}.")
+
+
+class _Table:
+    def __init__(self, initializer: KeyValueTensorInitializer, name: Name) -> None:
+        self.name, self.key_dtype, self.value_dtype = name, initializer.key_dtype, initializer.value_dtype
+        self._entries: dict[Any, Any] = {}
+        for key, value in zip(initializer._keys.numpy().tolist(), initializer._values.numpy().tolist()):
+            if self._entries.setdefault(key, value) not in (value,):  # Unlike `!=`, this accepts NaN.
+                raise ValueError(f"The key {key!r} has two values: {self._entries[key]!r} and {value!r}.")
+
+    def _as_keys(self, keys: TensorLike) -> Tensor:
+        given = ops.convert(keys)
+        if given.dtype != self.key_dtype and not (given.dtype.is_integer and self.key_dtype.is_integer):
+            raise TypeError(f"The table's keys are {self.key_dtype.name}, but it was asked for {given.dtype.name}.")
+        return given
+
+
+class StaticHashTable(_Table):
+    """Gives each key's value, and `default_value` for keys that it lacks.
+
+    >>> StaticHashTable(KeyValueTensorInitializer(["a", "b"], [7, 8]), -1)[["b", "z"]].numpy().tolist()
+    [8, -1]
+    """
+
+    def __init__(self, initializer: KeyValueTensorInitializer, default_value: TensorLike, name: Name = None) -> None:
+        super().__init__(initializer, name)
+        with init_scope():
+            self.default_value = convert_to_tensor(default_value, self.value_dtype)
+            if self.default_value.ndim:
+                raise ValueError(f"`default_value` must be a scalar, but has shape {self.default_value.shape}.")
+            self._values = concat([initializer._values, self.default_value[None]], 0)
+        self._default_row = len(initializer._keys)
+        self._rows = {key: row for row, key in enumerate(initializer._keys.numpy().tolist())}
+
+    def lookup(self, keys: TensorLike, name: Name = None) -> Tensor:
+        rows = each_to_integer("table_lookup", lambda key: self._rows.get(key, self._default_row), self._as_keys(keys))
+        return ops.gather(self._values, rows, checked=False)
+
+    __getitem__ = lookup
+
+    def size(self, name: Name = None) -> Tensor:
+        return ops.convert(np.int64(len(self._entries)))
+
+    def export(self, name: Name = None) -> tuple[Tensor, Tensor]:
+        """The keys, and their values."""
+        keys = convert_to_tensor(list(self._entries), self.key_dtype)
+        return keys, self.lookup(keys)
+
+
+class StaticVocabularyTable(_Table):
+    """Gives each key's id. Keys that it lacks are hashed to `num_oov_buckets` further ids."""
+
+    def __init__(
+        self,
+        initializer: KeyValueTensorInitializer,
+        num_oov_buckets: int,
+        lookup_key_dtype: Any = None,
+        name: Name = None,
+    ) -> None:
+        if num_oov_buckets < 1:
+            raise ValueError(f"`num_oov_buckets` must be positive, but is {num_oov_buckets}.")
+        if initializer.value_dtype != dtypes.int64:
+            raise TypeError(f"A vocabulary's ids must be int64, but are {initializer.value_dtype.name}.")
+        super().__init__(initializer, name)
+        self._buckets = num_oov_buckets
+
+    def _id_of(self, key: Any) -> int:
+        known: int | None = self._entries.get(key)
+        return len(self._entries) + bin_of(key, self._buckets, None) if known is None else known
+
+    def lookup(self, keys: TensorLike, name: Name = None) -> Tensor:
+        return each_to_integer("table_lookup", self._id_of, self._as_keys(keys))
+
+    __getitem__ = lookup
+
+    def size(self, name: Name = None) -> Tensor:
+        """The number of ids, with the buckets."""
+        return ops.convert(np.int64(len(self._entries) + self._buckets))
