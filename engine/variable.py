@@ -320,12 +320,17 @@ class Variable(Operand):
     def assign_add(
         self, delta: TensorLike, use_locking: bool = False, name: str | None = None, read_value: bool = True
     ) -> Self:
-        return self.update(lambda x: x + ops.convert(delta, self.dtype))
+        return self.update(lambda x: x + self._as_step(delta))
 
     def assign_sub(
         self, delta: TensorLike, use_locking: bool = False, name: str | None = None, read_value: bool = True
     ) -> Self:
-        return self.update(lambda x: x - ops.convert(delta, self.dtype))
+        return self.update(lambda x: x - self._as_step(delta))
+
+    def _as_step(self, delta: TensorLike) -> Tensor:
+        if isinstance(delta, float) and self.dtype.is_integer and not delta.is_integer():
+            raise TypeError(f"Variable {self.path!r} is {self.dtype}, and cannot change by {delta}. Make it a float.")
+        return ops.convert(delta, self.dtype)
 
     scatter_update, scatter_add, scatter_sub = map(_scatter, ("update", "add", "sub"))
     scatter_mul, scatter_div, scatter_max, scatter_min = map(_scatter, ("mul", "div", "max", "min"))

@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from toolkit.layers import Input, InputSpec, KerasTensor, Layer
     from toolkit.losses import Loss
     from toolkit.metrics import Metric
+    from toolkit.mixed_precision import DTypePolicy
     from toolkit.models import Model, Sequential
     from toolkit.optimizers import Optimizer
     from toolkit.regularizers import Regularizer
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
 _HOMES = {
     **{name: f"engine:{name}" for name in ("GradientTape", "custom_gradient", "device", "function", "name_scope")},
     **{name: f"layers:{name}" for name in ("Input", "InputSpec", "KerasTensor", "Layer")},
+    "DTypePolicy": "mixed_precision:DTypePolicy",
     "Initializer": "initializers:Initializer",
     "Loss": "losses:Loss",
     "Metric": "metrics:Metric",
@@ -67,7 +69,7 @@ _HOMES = {
 }
 
 __all__ = [
-    "GradientTape", "Initializer", "Input", "InputSpec", "KerasTensor", "Layer", "Loss", "Metric", "Model",
+    "DTypePolicy", "GradientTape", "Initializer", "Input", "InputSpec", "KerasTensor", "Layer", "Loss", "Metric", "Model",
     "Optimizer", "Regularizer", "Sequential", "Variable", "custom_gradient", "device", "function", "name_scope",
     "activations", "backend", "callbacks", "config", "constraints", "data", "datasets", "debugging", "distribute",
     "engine", "initializers", "layers", "losses", "metrics", "mixed_precision", "models", "ops", "optimizers",

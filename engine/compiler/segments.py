@@ -12,7 +12,9 @@ from toolkit.engine.compiler.specialize import bind, specialize
 from toolkit.engine.ops.conversion import Constant
 from toolkit.engine.tensor import Array, Symbol
 from toolkit.engine.tracing.bodies import Structured
+from toolkit.engine.tracing.branches import Switch
 from toolkit.engine.tracing.graph import Executable, Graph, Node
+from toolkit.engine.tracing.loop_ops import Loop
 
 # Plans kept for each graph. A plan that was dropped costs milliseconds to make again, as its kernels remain.
 MOST_PLANS = 128
@@ -81,10 +83,7 @@ class Segmented:
             all(x.shape.is_fully_defined() for x in (*node.inputs, *node.outputs))
             and all(x.shape.is_fully_defined() for body in bodies for x in body.inputs)
             and all(self._compiles(inner) for body in bodies for inner in body.nodes)
-            # A shape that `set_shape` declared is a claim, which the interpreter checks.
-            and (
-                not bodies or all(y.shape.is_fully_defined() for y in node.op.infer_all([x.spec for x in node.inputs]))
-            )
+            and (not bodies or _fits_its_bodies(node))
             and self._can_compile(node)
         )
 
@@ -118,6 +117,18 @@ class Segmented:
         if compiled is None:
             return Segmented(part, self._can_compile, self._compile_segment)
         return self._compile_segment(part) if compiled else Interpreter(part.inputs, part.nodes, part.outputs)
+
+
+def _fits_its_bodies(node: Node) -> bool:
+    """`set_shape` can declare anything at the edge of a body. NumPy then runs the node, and reports what is wrong."""
+    op, given = node.op, [x.shape for x in node.inputs]
+    if [y.shape for y in op.infer_all([x.spec for x in node.inputs])] != [y.shape for y in node.outputs]:
+        return False
+    if isinstance(op, Loop):
+        carry, sequences, invariants = op.partition(given)
+        taken = [*carry, *(shape[1:] for shape in sequences), *invariants]
+        return [x.shape for x in (*op.body.inputs, *op.body.outputs[: op.carries])] == [*taken, *carry]
+    return not isinstance(op, Switch) or all([x.shape for x in body.inputs] == given[1:] for body in op.branches)
 
 
 class _Sequence:

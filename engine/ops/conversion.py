@@ -76,7 +76,10 @@ def to_array(value: Any, dtype: Any = None) -> Array:
         raise TypeError(f"Cannot make a string tensor of {array.dtype} values.")
     wanted = wanted or (as_dtype(array.dtype) if typed else _default_dtype(array))
     with np.errstate(all="ignore"):
-        return array.astype(wanted.numpy, order="C")
+        result = array.astype(wanted.numpy, order="C")
+    if not typed and wanted.is_integer and array.dtype.kind in "iu" and not np.array_equal(result, array):
+        raise OverflowError(f"{array[result != array].flat[0]} does not fit {wanted}. Choose a wider dtype.")
+    return result
 
 
 def _default_dtype(array: Array) -> DType:

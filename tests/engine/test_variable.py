@@ -94,3 +94,10 @@ def test_an_outer_rollback_covers_inner_blocks(inner_fails):
         assert int(level) == (1 if inner_fails else 2)
         raise KeyError
     assert int(level) == 1
+
+
+def test_python_numbers_that_an_integer_type_cannot_hold_are_refused():
+    with pytest.raises(OverflowError, match="1099511627776 does not fit int32"):
+        tf.Variable([1, 2**40], dtype=tf.int32)
+    with pytest.raises(TypeError, match=r"cannot change by 0\.5"):
+        tf.Variable(1).assign_add(0.5)

@@ -17,8 +17,9 @@ from toolkit.engine.compiler.memory import plan_arena
 from toolkit.engine.compiler.statements import Choose, Cursor, Kernel, Repeat, Statement, Verify, all_statements
 from toolkit.engine.compiler.values import Value
 
-# Handing a job to another core and moving its data there costs about a microsecond.
-_CYCLES_PER_THREAD = 6_000
+# Handing a job to another core and moving its data there costs about a microsecond. At 6,000 an LSTM's
+# one-row steps stayed on one thread and took a third longer; 2,000 gained nothing more.
+_CYCLES_PER_THREAD = 3_500
 # Long jobs get several chunks for each thread, so that a thread that is held up leaves its rest to the others.
 _CYCLES_PER_CHUNK, _MOST_CHUNKS = 100_000, 8
 

@@ -120,7 +120,7 @@ class Pool:
             for me in range(1, self._size):
                 try:
                     threading.Thread(
-                        target=self._serve, args=(me, self._sleepers), name="toolkit-worker", daemon=True
+                        target=self._serve, args=(me, self._sleepers), name="native-pool", daemon=True
                     ).start()
                 except RuntimeError:  # The system allows no more threads. The others take over this one's queue.
                     return

@@ -54,3 +54,14 @@ def test_a_custom_gradient_of_the_wrong_shape_is_refused(slide):
 def test_impossible_padding_is_refused(padding):
     with pytest.raises(ValueError, match="2 pairs of widths of 0 or more"):
         tf.function(lambda x: ops.conv(x, tf.ones((1, 1, 1, 1)), padding=padding))(tf.ones((1, 3, 3, 1)))
+
+
+def test_a_wrong_shape_declared_within_a_loop_is_refused():
+    def body(step, y):
+        y.set_shape([8])
+        return step + 1, y + tf.ones(8)
+
+    loop = tf.function(lambda x: tf.while_loop(lambda step, y: step < 2, body, (0, x)), [tf.TensorSpec([None])])
+    assert loop(tf.ones(8))[1].numpy().tolist() == [3] * 8
+    with pytest.raises(ValueError, match=r"shape \(8,\)"):
+        loop(tf.ones(3))

@@ -141,7 +141,8 @@ class Pointer:
         return Pointer(self.builder, self.builder.define(step, self.dtype).name, self.dtype)
 
     def __getitem__(self, offset: Index) -> Register:
-        return (self + offset).load()
+        element: Pointer = self + offset
+        return element.load()
 
     def __setitem__(self, offset: Index, value: Any) -> None:
         (self + offset).store(value if isinstance(value, Register) else self.builder.constant(value, self.dtype))

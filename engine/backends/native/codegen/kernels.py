@@ -14,7 +14,8 @@ from toolkit.engine.backends.native.codegen.builder import Builder
 from toolkit.engine.backends.native.codegen.formula import Formula, Point, number
 from toolkit.engine.backends.native.codegen.loops import Loops, plan_loops
 from toolkit.engine.backends.native.codegen.target import Target
-from toolkit.engine.backends.native.codegen.tile import RIGHT, Tile, plan_tile
+from toolkit.engine.backends.native.codegen.tile import RIGHT, Tile
+from toolkit.engine.backends.native.codegen.tiling import plan_tile
 from toolkit.engine.backends.native.codegen.transpose import Transposition, plan_transposition
 from toolkit.engine.compiler.expressions import Access, Load, Sizes, cost
 from toolkit.engine.compiler.statements import Kernel

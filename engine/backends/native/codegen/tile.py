@@ -6,21 +6,17 @@ the vectors' width, which suit the CPU, change no bit.
 
 from __future__ import annotations
 
-import functools
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from toolkit.engine.backends.native.codegen.builder import Builder, Index, Local, Pointer, Register
 from toolkit.engine.backends.native.codegen.formula import Formula, Point, ceiling, is_unit, moves, unravel
-from toolkit.engine.backends.native.codegen.target import Target
 
 Accumulate = Callable[[Index, Index], None]
 
 LEFT, RIGHT = 0, 1  # The formula's first two operands are the factors.
-_LINE = 16  # Elements of four bytes.
-_CACHED_FACTOR = 384 * 1024  # Bytes of the right factor that can stay in the second-level cache as rows go by.
+LINE = 16  # Elements of four bytes in a cache line.
 
 
 class Tile(NamedTuple):
@@ -51,7 +47,7 @@ class Tile(NamedTuple):
             point = point.at(axis, position)
         for place, lines in zip(start.places[RIGHT + 1 :], self.upcoming):
             with b.loop(lines) as line:
-                (place + (task * lines + line) * _LINE).prefetch()
+                (place + (task * lines + line) * LINE).prefetch()
         size = self.space[last]
         if not self.ragged:
             self._tile(b, point, row, column, [None] * self.vectors)
@@ -128,52 +124,3 @@ class Tile(NamedTuple):
         left, right = (self.formula.operands[factor].strides[len(self.space) + level] for factor in (LEFT, RIGHT))
         with b.loop(self.depth[level]) as k:
             self._over_depth(b, accumulate, by_left + k * left, by_right + k * right, level + 1)
-
-
-def _cycles(rows: int, vectors: int) -> float:
-    """For one step of a tile: two FMAs of latency 4 can start each cycle, and the right factor comes from L2."""
-    return max(rows * vectors / 2, rows / 2 + vectors, 4) + 0.5
-
-
-@functools.cache
-def _best_shape(height: int, width: int, registers: int) -> tuple[float, int, int]:
-    """The cycles, rows and vectors of the best tile for `height` rows of `width` vectors."""
-
-    def rated(rows: int, vectors: int) -> tuple[float, int, int]:
-        whole, rest = divmod(width, vectors)
-        return ceiling(height, rows) * (whole * _cycles(rows, vectors) + (rest and _cycles(rows, rest))), rows, vectors
-
-    return min(
-        rated(rows, vectors)
-        for vectors in range(1, min(width, 8) + 1)
-        for rows in range(1, min(height, max((registers - 1) // vectors - 1, 1)) + 1)
-    )
-
-
-def _typical(size: int) -> int:
-    """All large extents get one tile shape, and so one kernel."""
-    return int(size) if type(size) is int or size <= 64 else 5040
-
-
-def plan_tile(
-    space: tuple[int, ...], depth: tuple[int, ...], formula: Formula, upcoming: Sequence[int], target: Target
-) -> Tile:
-    """The first axis of `space` has size 1, so that there is always one to take the rows from."""
-    right, last = formula.operands[RIGHT], len(space) - 1
-    lanes = target.lanes_for(space[last], max(8 * right.dtype.size, 32))
-    width = _typical(ceiling(space[last], lanes))
-    shapes = {
-        axis: _best_shape(_typical(space[axis]), width, target.registers)
-        for axis in range(last)
-        if not right.strides[axis]
-    }
-    # Neighbouring rows share cache lines, so an outer axis has to be clearly better.
-    row_axis = min(shapes, key=lambda axis: shapes[axis][0] / _typical(space[axis]) * (1 + 0.05 * (last - axis)))
-    _, rows, vectors = shapes[row_axis]
-    order = list(range(last + 1))
-    columns = math.prod(space[axis] for axis in order[row_axis:] if right.strides[axis])
-    if columns * math.prod(depth) * right.dtype.size > _CACHED_FACTOR:
-        order.sort(key=lambda axis: not right.strides[axis])
-    ragged, prefetches = space[last] % (vectors * lanes) != 0, math.prod(depth) >= 64 and math.prod(space) >= 16384
-    tile = Tile(space, formula, depth, row_axis, tuple(order), rows, vectors, lanes, ragged, prefetches)
-    return tile._replace(upcoming=tuple(ceiling(count, _LINE * math.prod(tile.task_counts)) for count in upcoming))
