@@ -69,8 +69,9 @@ _HOMES = {
 }
 
 __all__ = [
-    "DTypePolicy", "GradientTape", "Initializer", "Input", "InputSpec", "KerasTensor", "Layer", "Loss", "Metric", "Model",
-    "Optimizer", "Regularizer", "Sequential", "Variable", "custom_gradient", "device", "function", "name_scope",
+    "DTypePolicy", "GradientTape", "Initializer", "Input", "InputSpec", "KerasTensor", "Layer", "Loss", "Metric",
+    "Model", "Optimizer", "Regularizer", "Sequential", "Variable",
+    "custom_gradient", "device", "function", "name_scope",
     "activations", "backend", "callbacks", "config", "constraints", "data", "datasets", "debugging", "distribute",
     "engine", "initializers", "layers", "losses", "metrics", "mixed_precision", "models", "ops", "optimizers",
     "preprocessing", "random", "regularizers", "saving", "summary", "testing", "tf", "tree", "utils", "version",
