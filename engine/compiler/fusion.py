@@ -104,6 +104,10 @@ class _Schedule:
             return self._single_points[first : first + 4]
         streamed = [load.buffer for load in kernel.reads if load.buffer and any(load.access.strides)]
         sharers = [position for buffer in streamed for position in self._readers[buffer][-2:]]
+        if all(
+            isinstance(store.formula, Load) for store in kernel.stores
+        ):  # A plain copy is not worth a job of its own.
+            sharers.append(len(self.statements) - 1)
         return sorted(position for position in {*producers, *sharers} if position >= earliest)
 
 

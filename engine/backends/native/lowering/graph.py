@@ -104,13 +104,6 @@ class _Lowering:
 
     def run(self, targets: Sequence[Value], carries: Sequence[Value] = ()) -> None:
         """Lowers the graph. Its first outputs overwrite `carries`, and the others go to `targets`."""
-        # Inputs that are passed straight out go first, so that a carry is free to be overwritten in place.
-        pending = []
-        for y, target in zip(self._graph.outputs[len(carries) :], targets):
-            if y in self._values:
-                self._block.store(target, self._values[y])
-            else:
-                pending.append((y, target))
         for node in self._graph.nodes:
             self._block.node, self._block.expendable = node, self._expendable(node, carries)
             for symbol, value in zip(node.outputs, self._lower(node)):
@@ -119,9 +112,9 @@ class _Lowering:
                 self._uses[x] -= 1
                 if not self._uses[x]:
                     del self._values[x]
-        for y, target in pending:
-            self._block.deliver(self._get([y])[0], target)
-        results = self._get(self._graph.outputs[: len(carries)])
+        results = self._get(self._graph.outputs)
+        for value, target in zip(results[len(carries) :], targets):
+            self._block.deliver(value, target)
         self._values.clear()
         self._overwrite([*zip(carries, results), *self._take_assignments()])
 
