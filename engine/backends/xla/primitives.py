@@ -57,7 +57,7 @@ ELEMENTWISE: dict[str, Callable[..., Value]] = {
     "relu": lambda x: jnp.maximum(x, 0),
     "sigmoid": lax.logistic,
     "erf": lax.erf,
-    "random_word": random.random_word,
+    "random_word": _once(random.random_word),  # Here the copies would only waste time.
 }
 
 
