@@ -10,10 +10,14 @@ from typing import Any
 _locks: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-def fork_safe_lock() -> threading.RLock:
-    lock = threading.RLock()
-    _locks.add(lock)
-    return lock
+def fork_safe_lock(*, delays_fork: bool = False) -> threading.RLock:
+    """With `delays_fork`, the child inherits nothing half done from under the lock, which then lives for good."""
+    lock: Any = threading.RLock()
+    if not delays_fork:
+        _locks.add(lock)
+    elif hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)
+    return lock  # type: ignore[no-any-return]
 
 
 def _free_other_threads_locks() -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,18 +14,13 @@ from toolkit.engine import context
 from toolkit.engine.context import observers, state
 from toolkit.engine.dispatch import apply, apply_all
 from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.locks import fork_safe_lock
 from toolkit.engine.op import PYTHON, WORLD, Effects, HostOnly, Op, Primitive
 from toolkit.engine.shapes import Spec, TensorShape
 from toolkit.engine.tensor import Array, EagerTensor, Operand, Tensor, TensorLike
 
 # Held through each read-modify-write, eager or compiled, so that threads lose no updates.
-write_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=write_lock.acquire,
-        after_in_parent=write_lock.release,
-        after_in_child=write_lock._at_fork_reinit,  # type: ignore[attr-defined]
-    )
+write_lock = fork_safe_lock(delays_fork=True)
 
 
 class Storage:

@@ -113,15 +113,18 @@ class Load(Expression):
 def walk(*roots: Expression) -> Iterator[Expression]:
     """Each node once, after its operands."""
     seen: set[Expression] = set()
-    pending = [(root, False) for root in reversed(roots)]
-    while pending:
-        node, ready = pending.pop()
-        if ready:
-            yield node
-        elif node not in seen:
-            seen.add(node)
-            pending.append((node, True))
-            pending += [(operand, False) for operand in reversed(node.operands)]
+    path: list[tuple[Expression | None, Iterator[Expression]]] = [(None, iter(roots))]
+    while path:
+        for node in path[-1][1]:
+            if node not in seen:
+                seen.add(node)
+                if node.operands:
+                    path.append((node, iter(node.operands)))
+                    break
+                yield node
+        else:
+            if finished := path.pop()[0]:
+                yield finished
 
 
 def loads(*roots: Expression) -> list[Load]:
@@ -130,6 +133,8 @@ def loads(*roots: Expression) -> list[Load]:
 
 def map_loads(roots: Sequence[Expression], change: Callable[[Load], Expression | None]) -> list[Any] | None:
     """The formulas with every load changed, or None if some load cannot be."""
+    if len(roots) == 1 and isinstance(roots[0], Load) and not roots[0].operands:  # Most values are plain views.
+        return [changed] if (changed := change(roots[0])) else None
     mapped: dict[Expression, Any] = {}
     for node in walk(*roots):
         operands = [mapped[operand] for operand in node.operands]

@@ -9,6 +9,7 @@ import bisect
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from toolkit.engine.compiler.expressions import Buffer, Load, Sizes, common_refinement, map_loads, reshaped
 from toolkit.engine.compiler.statements import (
@@ -37,10 +38,13 @@ def fuse(block: list[Statement]) -> None:
         each[:] = schedule.statements
     read = {buffer for statement in all_statements(block) for buffer in buffers_read(statement)}
     for each in blocks:
-        for statement in each:
-            if isinstance(statement, Kernel):
-                statement.stores = [store for store in statement.stores if _is_kept(store.target.buffer, read)]
-        each[:] = [statement for statement in each if not isinstance(statement, Kernel) or statement.stores]
+        trimmed = [_trimmed(statement, read) if isinstance(statement, Kernel) else statement for statement in each]
+        each[:] = [statement for statement in trimmed if not isinstance(statement, Kernel) or statement.stores]
+
+
+def _trimmed(kernel: Kernel, read: set[Buffer]) -> Kernel:
+    kept = [store for store in kernel.stores if _is_kept(store.target.buffer, read)]
+    return kernel if len(kept) == len(kernel.stores) else replace(kernel, stores=kept)
 
 
 def _is_kept(buffer: Buffer | None, read: set[Buffer]) -> bool:

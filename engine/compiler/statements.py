@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from toolkit.engine.compiler.expressions import Buffer, Expression, Load, Sizes, loads
@@ -32,7 +33,7 @@ class Product(NamedTuple):
     right: Load
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Kernel:
     """Runs its stores, in order, at each point of `space`. With a product, `Apply("product")` is its sum there."""
 
@@ -47,7 +48,7 @@ class Kernel:
     def expressions(self) -> list[Expression]:
         return [part for store in self.stores for part in (store.target, store.formula)]
 
-    @property
+    @cached_property
     def reads(self) -> list[Load]:
         """The loads at each point, which leaves out the product's."""
         return loads(*(part for store in self.stores for part in (store.formula, *store.target.operands)))

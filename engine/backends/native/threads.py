@@ -15,6 +15,7 @@ import numpy as np
 from toolkit.engine.backends.native.codegen import jit
 from toolkit.engine.backends.native.codegen.builder import Builder, Index, Local, Pointer, Register
 from toolkit.engine.backends.native.codegen.target import Target
+from toolkit.engine.locks import fork_safe_lock
 from toolkit.engine.variable import aligned_empty
 
 # The shared block, in words. What different threads write lies in different cache lines.
@@ -143,7 +144,7 @@ class Pool:
 
 
 _pools: dict[int, Pool] = {}
-_starting = threading.Lock()
+_starting = fork_safe_lock()
 
 
 def pool_of(size: int, target: Target) -> Pool:
@@ -151,8 +152,6 @@ def pool_of(size: int, target: Target) -> Pool:
 
 
 def _after_fork() -> None:
-    global _starting
-    _starting = threading.Lock()
     for pool in _pools.values():
         pool.forget_threads()
 

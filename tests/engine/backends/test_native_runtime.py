@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pkgutil
 import runpy
+import shutil
 import signal
 import subprocess
 import sys
@@ -163,6 +164,17 @@ def test_processes_share_a_cache_that_they_write_at_once(tmp_path):
     assert [finish(process)[0] for process in racing] == ["285.0"] * 3
     assert finish(start(SUM_OF_SQUARES, TOOLKIT_CACHE_DIR=tmp_path)) == FROM_CACHE
     assert (tmp_path / "kernels").stat().st_mode & 0o077 == 0
+
+
+def test_kernels_cached_by_another_version_of_the_engine_are_not_used(tmp_path):
+    root = Path(engine.__file__).parents[1]
+    for folder in ("engine", "toolkit"):
+        shutil.copytree(root / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__", "*.npz"))
+    settings = {"TOOLKIT_CACHE_DIR": tmp_path / "cache", "PYTHONPATH": tmp_path, "PYTHONSAFEPATH": 1}
+    assert [finish(start(SUM_OF_SQUARES, **settings)) for _ in range(2)] == [COMPILED, FROM_CACHE]
+    with open(tmp_path / "engine/backends/native/codegen/operations.py", "a") as generator:
+        generator.write("OPERATIONS['multiply'] = OPERATIONS['add']\n")
+    assert finish(start(SUM_OF_SQUARES, **settings)) == ["90.0", "True"]
 
 
 DAMAGE = {

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import json
 import os
 import stat
-import threading
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
@@ -17,36 +17,52 @@ import llvmlite.binding as llvm
 from toolkit.engine import config
 from toolkit.engine.backends.native.codegen.builder import Builder
 from toolkit.engine.backends.native.codegen.target import Target
+from toolkit.engine.locks import fork_safe_lock
 
-_PLACEHOLDER = "kernel_name"
-_lock = threading.RLock()
+_lock = fork_safe_lock(delays_fork=True)  # A child must not inherit LLVM in the middle of something.
 _addresses: dict[Hashable, int] = {}
 compiled_count = 0  # Functions that LLVM has compiled in this process, as opposed to those found in a cache.
 
-if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM in the middle of something.
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+def _source_digest() -> str:
+    """Stands for the generators in a cached function's name, so that a warm start need not run them."""
+    digest, files = hashlib.sha256(), sorted(Path(config.__file__).parent.rglob("*.py"))
+    try:
+        for file in files:
+            digest.update(file.read_bytes())
+    except OSError:
+        files = []
+    return digest.hexdigest() if files else os.urandom(32).hex()  # Without the source, nothing cached can be trusted.
+
+
+_GENERATORS = _source_digest()  # Taken as they are imported, since their files may be upgraded while they run.
 
 
 def address_of(key: Hashable, build: Callable[[], Builder], target: Target) -> int:
-    """Where the function that `key` stands for is in memory. Code stays loaded until the process ends."""
+    """Where a function is in memory. Code stays loaded until the process ends.
+
+    `key` is made of tuples, strings and numbers. With `target`, it must determine what `build` gives.
+    """
     with _lock:
-        if (key, target) not in _addresses:
-            _addresses[key, target] = _load(build().finish(_PLACEHOLDER, target.vector_bits), target)
-        return _addresses[key, target]
+        if (address := _addresses.get((key, target))) is None:
+            address = _addresses[key, target] = _load(_name(key, target), build, target)
+        return address
 
 
-def _load(text: str, target: Target) -> int:
-    name = "k" + hashlib.sha256(f"{llvm.llvm_version_info} {target} {text}".encode()).hexdigest()[:40]
-    if name not in _addresses:
-        code = _read_cached(name)
-        if code is None:
-            code = compile_object(text.replace(_PLACEHOLDER, name), target)
-            _write_cached(name, code)
-        loader = _loader()
-        loader.add_object_file(llvm.ObjectFileRef.from_data(code))
-        loader.finalize_object()
-        _addresses[name] = loader.get_function_address(name)
-    return _addresses[name]
+def _name(key: Hashable, target: Target) -> str:
+    identity = json.dumps([_GENERATORS, llvm.llvm_version_info, target, type(key).__name__, key], default=repr)
+    return "k" + hashlib.sha256(identity.encode()).hexdigest()[:40]
+
+
+def _load(name: str, build: Callable[[], Builder], target: Target) -> int:
+    code = _read_cached(name)
+    if code is None:
+        code = compile_object(build().finish(name, target.vector_bits), target)
+        _write_cached(name, code)
+    loader = _loader()
+    loader.add_object_file(llvm.ObjectFileRef.from_data(code))
+    loader.finalize_object()
+    return int(loader.get_function_address(name))
 
 
 def _new_machine(triple: str, cpu: str = "", features: str = "") -> Any:

@@ -58,7 +58,7 @@ def describe(kernel: Kernel, target: Target) -> Launch:
         plan, cycles = plan_transposition(space, _with_strides(formula, by_space), target), 2 * cycles
     plan = plan or plan_loops(space, _with_strides(formula, by_space), target)
     extents: list[int] = []
-    signature = _map_leaves(plan, lambda leaf: extents.append(int(leaf)) if type(leaf) is Extent else leaf)
+    signature = _replacing(plan, Extent, lambda extent: extents.append(int(extent)))
     return Launch(signature, operands, extents, int(math.prod(plan.task_counts)), int(cycles))
 
 
@@ -79,10 +79,13 @@ def _with_strides(formula: Formula, strides: Sequence[Sizes]) -> Formula:
     return formula._replace(operands=tuple(each._replace(strides=own) for each, own in zip(formula.operands, strides)))
 
 
-def _map_leaves(tree: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(tree, tuple):
-        return tuple.__new__(type(tree), [_map_leaves(child, change) for child in tree])
-    return change(tree)
+def _replacing(tree: tuple[Any, ...], kind: type, change: Callable[[Any], Any]) -> Any:
+    """Nested tuples with each leaf of one type changed, in order."""
+    children = [
+        _replacing(child, kind, change) if isinstance(child, tuple) else change(child) if type(child) is kind else child
+        for child in tree
+    ]
+    return tuple.__new__(type(tree), children)
 
 
 def generate(signature: Signature) -> Builder:
@@ -91,7 +94,7 @@ def generate(signature: Signature) -> Builder:
     slots, arguments = map(b.pointer, b.arguments[:2])
     words = (arguments[position] for position in itertools.count())
     addresses = [slots[next(words)] + next(words) for _ in signature.formula.operands]
-    plan: Signature = _map_leaves(signature, lambda leaf: next(words) if leaf is None else leaf)
+    plan: Signature = _replacing(signature, type(None), lambda _: next(words))
     start = Point(b, plan.formula, addresses, len(plan.space))
     with b.loop(b.arguments[3], start=b.arguments[2]) as task:
         plan.emit(b, start, task)

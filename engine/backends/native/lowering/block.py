@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -75,8 +76,7 @@ class Block:
         return value
 
     def emit(self, kernel: Kernel) -> None:
-        kernel.origin = self.node.origin if self.node else None
-        self.statements.append(kernel)
+        self.statements.append(replace(kernel, origin=self.node.origin if self.node else None))
 
     def store(self, target: Value, value: Value, *, partial: bool = False) -> None:
         """Writes a value to a view of the same shape."""

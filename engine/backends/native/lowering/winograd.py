@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from toolkit.engine import dtypes
 from toolkit.engine.backends.native.lowering.block import Block, strided
 from toolkit.engine.backends.native.lowering.reductions import fold, split_evenly
-from toolkit.engine.compiler.expressions import Apply, Expression, Literal, Load
+from toolkit.engine.compiler.expressions import Access, Apply, Expression, Literal, Load
 from toolkit.engine.compiler.statements import Kernel, Product, Store
 from toolkit.engine.compiler.values import Value
 from toolkit.engine.dtypes import DType
@@ -86,7 +86,9 @@ def _transform(block: Block, source: Value, along_axis: Callable[[Line], Line], 
     """Applies a transform along each of the first two axes, at every point of the others."""
 
     def grid(x: Value) -> list[list[Load]]:
-        return [[x.pick(0, i).pick(0, j).load for j in range(x.shape[1])] for i in range(x.shape[0])]
+        offset, (down, across, *rest) = x.load.access
+        rows, columns = map(range, x.shape[:2])
+        return [[x.load.at(Access(offset + i * down + j * across, tuple(rest))) for j in columns] for i in rows]
 
     columns = [along_axis(column) for column in zip(*grid(source))]
     rows = [along_axis(row) for row in zip(*columns)]
