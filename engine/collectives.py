@@ -69,19 +69,23 @@ class WeightedSum(Collective):
 
 @dataclass(frozen=True, eq=False)
 class AllGather(Collective):
-    """The workers' values, joined along an axis on which their sizes may differ."""
+    """Takes a weight, then values, and joins each along an axis on which sizes may differ. Weight 0 adds nothing."""
 
     axis: int
 
     def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
-        shape = inputs[0].shape
+        return [self._joined(spec) for spec in inputs[1:]]
+
+    def _joined(self, spec: Spec) -> Spec:
+        shape = spec.shape
         if not -len(shape) <= self.axis < len(shape):
             raise ValueError(f"Cannot gather along axis {self.axis} of a value of shape {shape}.")
-        sizes = [None if axis == self.axis % len(shape) else size for axis, size in enumerate(shape)]
-        return (Spec(sizes, inputs[0].dtype),)
+        return Spec([None if axis == self.axis % len(shape) else size for axis, size in enumerate(shape)], spec.dtype)
 
     def forward_all(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        return (np.concatenate(self.group.gather(inputs[0], "gather a tensor"), self.axis),)
+        weight, *values = inputs
+        own = values if weight else [x.take([], self.axis) for x in values]
+        return [np.concatenate(parts, self.axis) for parts in zip(*self.group.gather(own, "gather tensors"))]
 
 
 def all_sum(group: Group, values: Sequence[Tensor], weight: TensorLike = 1.0) -> Sequence[Tensor]:
@@ -93,5 +97,6 @@ def weighted_sum(group: Group, values: Sequence[Tensor], weight: TensorLike) -> 
     return apply_all(WeightedSum(group), [ops.convert(weight), *values])
 
 
-def all_gather(group: Group, value: Tensor, axis: int) -> Tensor:
-    return apply_all(AllGather(group, axis), [value])[0]
+def all_gather(group: Group, values: Sequence[Tensor], axis: int, weight: TensorLike = 1.0) -> Sequence[Tensor]:
+    """Each value joined with the other workers' in rank order, all in one exchange."""
+    return apply_all(AllGather(group, axis), [ops.convert(weight), *values])

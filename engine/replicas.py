@@ -73,6 +73,14 @@ class Replica:
         """Gives `use` the weighted mean of the replicas' values, before the next update."""
         use(value)
 
+    def with_all_rows(self, values: Sequence[Tensor], use: Callable[[Sequence[Tensor]], None]) -> None:
+        """Has `use` see the rows of all replicas, and write its variables as one process would."""
+        use(values)
+
+    def adding(self) -> AbstractContextManager[None]:
+        """Around a write that adds to a variable, so that the replicas' changes may be summed."""
+        return nullcontext()
+
     def before_read(self, variable: Variable) -> None: ...
 
     def before_write(self, variable: Variable) -> None: ...

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Self, cast
@@ -114,6 +114,18 @@ def all_or_nothing() -> Iterator[None]:
         outer.update(journal | outer)
 
 
+class _Undo(Exception):
+    pass
+
+
+@contextmanager
+def rehearsal() -> Iterator[None]:
+    """Whatever the eager block assigns is undone at its end."""
+    with suppress(_Undo), all_or_nothing():
+        yield
+        raise _Undo
+
+
 @dataclass(frozen=True, eq=False)
 class Read(Primitive):
     variable: Variable
@@ -188,7 +200,7 @@ def _scatter(how: str) -> Callable[..., Any]:
     def method(self: Variable, sparse_delta: Any, use_locking: bool = False, name: str | None = None) -> Any:
         from toolkit.engine.variable_updates import with_rows
 
-        return self.update(lambda x: with_rows(x, sparse_delta, how))
+        return self._update_by(how, lambda x: with_rows(x, sparse_delta, how))
 
     method.__doc__ = f"Applies `{how}` to the rows that an IndexedSlices names."
     return method
@@ -198,7 +210,7 @@ def _scatter_nd(how: str) -> Callable[..., Any]:
     def method(self: Variable, indices: TensorLike, updates: TensorLike, name: str | None = None) -> Any:
         from toolkit.engine.variable_updates import with_elements
 
-        return self.update(lambda x: with_elements(x, indices, updates, how))
+        return self._update_by(how, lambda x: with_elements(x, indices, updates, how))
 
     method.__doc__ = f"Applies `{how}` at the coordinates that the last axis of `indices` holds."
     return method
@@ -310,15 +322,21 @@ class Variable(Operand):
         with write_lock:
             return self.assign(change(self.read()))
 
+    def _update_by(self, how: str, change: Callable[[Tensor], Tensor]) -> Self:
+        if state.replica is None or how not in ("add", "sub"):
+            return self.update(change)
+        with state.replica.adding():
+            return self.update(change)
+
     def assign_add(
         self, delta: TensorLike, use_locking: bool = False, name: str | None = None, read_value: bool = True
     ) -> Self:
-        return self.update(lambda x: x + self._as_step(delta))
+        return self._update_by("add", lambda x: x + self._as_step(delta))
 
     def assign_sub(
         self, delta: TensorLike, use_locking: bool = False, name: str | None = None, read_value: bool = True
     ) -> Self:
-        return self.update(lambda x: x - self._as_step(delta))
+        return self._update_by("sub", lambda x: x - self._as_step(delta))
 
     def _as_step(self, delta: TensorLike) -> Tensor:
         if isinstance(delta, float) and self.dtype.is_integer and not delta.is_integer():

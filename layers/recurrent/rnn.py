@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from toolkit.engine import Tensor, nest, ops, scan
+from toolkit.engine import Tensor, context, nest, ops, scan
 from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.ops.dimensions import Size
 from toolkit.engine.serialization import builtin, is_library
@@ -91,7 +91,17 @@ class RNN(Layer):
     def reset_states(self) -> None:
         self.reset_state()
 
+    def _require_whole_batches(self) -> None:
+        if self.stateful:
+            raise ValueError(
+                f"Layer {self.name!r} is stateful, but a batch that is divided among replicas has no one state for "
+                "each row. Run the model without a strategy, or pass the states yourself with `initial_state` and "
+                "`return_state`."
+            )
+
     def call(self, sequences: Any, initial_state: Any = None, mask: Any = None, training: bool | None = False) -> Any:
+        if context.state.replica is not None:
+            self._require_whole_batches()
         steps = nest.map_structure(lambda x: ops.moveaxis(x, 1, 0), sequences)
         first = nest.flatten(steps)[0]
         states = self._starting_states(initial_state, ops.dims(first)[1:])

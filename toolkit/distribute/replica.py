@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from toolkit.engine import context, dtypes, ops
-from toolkit.engine.collectives import all_sum, weighted_sum
+from toolkit.engine.collectives import all_gather, all_sum, weighted_sum
 from toolkit.engine.context import state
+from toolkit.engine.frames import warn_user
 from toolkit.engine.replicas import Group, Replica, Update
 from toolkit.engine.tensor import Tensor
 from toolkit.engine.variable import Variable
@@ -31,6 +32,7 @@ class WorkerReplica(Replica):
         self._recorder = state.recorder
         self._written: dict[Variable, Tensor] = {}  # With the value that all workers last agreed on.
         self._errands: list[Errand] = []
+        self._adding = False
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -61,7 +63,26 @@ class WorkerReplica(Replica):
             else:
                 errand[1](self.sum([errand[0]])[0])
 
+    def with_all_rows(self, values: Sequence[Tensor], use: Callable[[Sequence[Tensor]], None]) -> None:
+        self.settle()
+        with context.changed(replica=None, tapes=()):
+            use(all_gather(self.group, values, 0, self.weight))
+
+    @contextmanager
+    def adding(self) -> Iterator[None]:
+        self._adding = True
+        try:
+            yield
+        finally:
+            self._adding = False
+
     def before_write(self, variable: Variable) -> None:
+        if not self._adding and _aggregation(variable) == "sum":
+            warn_user(
+                f"Variable {variable.path!r} is assigned a value, but the workers' changes to it are added up, which "
+                "is wrong for a maximum or a latest value. For a total, use `assign_add`. Otherwise pass the metric "
+                "to `compile`, where it sees whole batches, or give the variable another `aggregation`."
+            )
         if variable not in self._written and not variable.is_stream and not variable.dtype.numpy.hasobject:
             # The write may be inside a branch or a loop, whose values do not outlive it.
             with context.changed(replica=None, recorder=self._recorder, tapes=()):
@@ -81,7 +102,7 @@ class WorkerReplica(Replica):
                 use(total)
 
     def _merging(self, variable: Variable, agreed: Tensor) -> Errand:
-        aggregation = str(getattr(variable.aggregation, "name", variable.aggregation)).lower()
+        aggregation = _aggregation(variable)
         if aggregation not in ("sum", "only_first_replica") or variable.dtype == dtypes.bool_:
             return self._averaging(variable.read(), variable.assign)
         if aggregation == "sum":
@@ -100,6 +121,11 @@ class WorkerReplica(Replica):
 
     def _weighted(self, value: Tensor) -> Tensor:
         return value * ops.cast(self.weight, value.dtype) if isinstance(self.weight, Tensor) else value
+
+
+def _aggregation(variable: Variable) -> str:
+    """Keras gives it as a string, and TensorFlow as a member of an enum."""
+    return str(getattr(variable.aggregation, "name", variable.aggregation)).lower()
 
 
 class LocalReplica(Replica):

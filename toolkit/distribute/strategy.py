@@ -128,7 +128,7 @@ class Strategy:
 
         def gather_leaf(*leaves: Any) -> Tensor:
             joined = ops.concatenate(leaves, axis)
-            return all_gather(self._workers.group, joined, axis) if self._workers else joined
+            return all_gather(self._workers.group, [joined], axis)[0] if self._workers else joined
 
         return nest.map_structure(gather_leaf, *self.experimental_local_results(value))
 

@@ -17,6 +17,7 @@ from toolkit.distribute.sharding import ShardedSource
 from toolkit.engine import context, nest, ops
 from toolkit.engine.tensor import Operand
 from toolkit.engine.variable import Variable
+from toolkit.layers import RNN
 from toolkit.training import predicting, resuming
 from toolkit.training.batches import Batches
 from toolkit.training.sources import ArraySource, Source
@@ -156,6 +157,9 @@ class _Agreement(Callback):
         self._agree("stop_evaluating")
 
     def on_predict_begin(self, logs: Logs | None = None) -> None:
+        for layer in self.model._flatten_layers():  # In the other loops a layer can tell that it runs on a replica.
+            if isinstance(layer, RNN):
+                layer._require_whole_batches()
         self._workers.mirror_model(self.model)
 
     def on_predict_batch_end(self, batch: int, logs: Logs | None = None) -> None:
