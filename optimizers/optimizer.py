@@ -22,7 +22,6 @@ from toolkit.optimizers.state import LearningRate, OptimizerState
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_SMALLEST_NORMAL = 2.0**-126
 _step_results: ContextVar[dict[Any, Any] | None] = ContextVar("step_results", default=None)
 
 
@@ -208,7 +207,7 @@ class Optimizer(OptimizerState, Configurable):
         """Without gradients, an average decays to denormals and stays there. Many CPUs are slow on those."""
         for name in ("momentum", "velocity"):
             if (slot := self._slots.get((variable, name))) is not None and slot.dtype is float32:
-                slot.assign(ops.where(ops.absolute(slot) < _SMALLEST_NORMAL, 0, slot))
+                slot.assign(ops.flush_denormal(slot))
 
     def _begin_update(self) -> None:
         """Where a rule advances state that all variables share."""

@@ -55,7 +55,7 @@ CASES = {
         lambda x: each("negative absolute sign floor ceil rint relu exp expm1 sin cos tanh sigmoid erf identity", x),
         floats(3, 5) * 2,
     ),
-    "positive": (lambda x: each("sqrt log log1p stop_gradient", x), np.abs(floats(3, 5))),
+    "positive": (lambda x: each("sqrt log log1p stop_gradient flush_denormal", x), np.abs(floats(3, 5))),
     "tiny": (lambda x: [y * 1e9 for y in each("expm1 log1p", x)], floats(3, 5) * 1e-9),
     "binary": (
         lambda x, y: each(f"add subtract multiply divide floor_divide mod arctan2 {COMPARISONS}", x, y),

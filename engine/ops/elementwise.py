@@ -135,6 +135,8 @@ minimum = binary(
 )
 # The gradient looks at the result, so that the input need not be kept.
 relu = unary("relu", lambda x: np.maximum(x, 0), lambda g, y, x: where(y > 0, g, 0), kinds=_REALS)
+# For speed alone, so a backend whose hardware is not slowed by denormals may keep them.
+flush_denormal = unary("flush_denormal", lambda x: np.where(abs(x) < np.finfo(x.dtype).tiny, 0, x), _same, kinds="f")
 
 sqrt = unary("sqrt", np.sqrt, lambda g, y, x: 0.5 * g / y, kinds=_FLOATS)
 exp = unary("exp", np.exp, lambda g, y, x: g * y, kinds=_FLOATS)

@@ -120,6 +120,7 @@ CASES = {
     "invert": Case(ops.invert, np.invert, [whole(-9, 9, 3)]),
     "identity": Case(ops.identity, lambda x: x, [real(3)]),
     "stop_gradient": Case(ops.stop_gradient, lambda x: x, [real(3)], smooth=False),
+    "flush_denormal": Case(ops.flush_denormal, lambda x: x, [real(3)]),
     "relu": Case(ops.relu, lambda x: x * (x > 0), [real(3, 5)]),
     "sigmoid": Case(ops.sigmoid, lambda x: 1 / (1 + np.exp(-x)), [3 * real(3, 5)]),
     "erf": Case(ops.erf, np.vectorize(math.erf, "d"), [real(3, 5)]),

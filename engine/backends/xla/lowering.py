@@ -9,8 +9,10 @@ import jax.numpy as jnp
 from jax import lax
 
 from toolkit.engine.backends.xla.primitives import ELEMENTWISE, PRIMITIVES, Value
+from toolkit.engine.op import WORLD
 from toolkit.engine.ops.checks import Check
 from toolkit.engine.ops.elementwise import Elementwise
+from toolkit.engine.tensor import Symbol
 from toolkit.engine.tracing.bodies import Structured
 from toolkit.engine.tracing.branches import Switch
 from toolkit.engine.tracing.graph import Graph, Node
@@ -41,13 +43,34 @@ class Lowering:
     def run(self, graph: Graph, inputs: Values) -> list[Value]:
         values = dict(zip(graph.inputs, inputs, strict=True))
         for node in graph.nodes:
-            kind, operands = type(node.op), [values[x] for x in node.inputs]
-            if kind in _WITH_EFFECTS:
-                results = _WITH_EFFECTS[kind](self, node.op, operands)
-            else:
-                results = [PRIMITIVES[kind](node.op, *operands)]
-            values.update(zip(node.outputs, results, strict=True))
+            self._apply(node, values)
         return [values[y] for y in graph.outputs]
+
+    def run_all_or_nothing(self, graph: Graph, inputs: Values) -> list[Value]:
+        """Like `run`, but a failed check leaves every variable as it was."""
+        values, before = dict(zip(graph.inputs, inputs, strict=True)), dict(self.held)
+        checks_left = sum(WORLD in node.op.effects.writes for node in graph.nodes)
+        chosen: dict[Variable, Value] = {}
+        for node in graph.nodes:
+            checks_left -= WORLD in node.op.effects.writes
+            if isinstance(node.op, Assign) and not checks_left:
+                # What follows must use the choice too, or XLA copies the old value to compute the new one again.
+                variable, [new] = node.op.variable, node.inputs
+                if values[new] is not chosen.get(variable):
+                    values[new] = chosen[variable] = jnp.where(self.passed, values[new], before[variable])
+            self._apply(node, values)
+        for variable in variables_among(graph.effects.writes):
+            if self.held[variable] is not chosen.get(variable):
+                self.held[variable] = jnp.where(self.passed, self.held[variable], before[variable])
+        return [values[y] for y in graph.outputs]
+
+    def _apply(self, node: Node, values: dict[Symbol, Value]) -> None:
+        kind, operands = type(node.op), [values[x] for x in node.inputs]
+        if kind in _WITH_EFFECTS:
+            results = _WITH_EFFECTS[kind](self, node.op, operands)
+        else:
+            results = [PRIMITIVES[kind](node.op, *operands)]
+        values.update(zip(node.outputs, results, strict=True))
 
     def _read(self, op: Read, inputs: Values) -> Values:
         return [self.held[op.variable]]

@@ -49,6 +49,7 @@ ELEMENTWISE: dict[str, Callable[..., Value]] = {
     **{name: getattr(jnp, name) for name in _AS_IN_NUMPY.split()},
     "identity": lambda x: x,
     "stop_gradient": lambda x: x,
+    "flush_denormal": lambda x: x,
     "floor": _once(jnp.floor),
     "ceil": _once(jnp.ceil),
     "rint": _once(jnp.rint),

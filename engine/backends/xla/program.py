@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from toolkit.engine.backends.reference import Interpreter
@@ -22,8 +21,15 @@ from toolkit.engine.tensor import Array
 from toolkit.engine.tracing.graph import Graph
 from toolkit.engine.variable import Storage, write_lock
 
-# For a CPU, XLA would drop optimization barriers before it fuses, and fusing is what they are there to stop.
-_OPTIONS = {"cpu": {"xla_disable_hlo_passes": "cse_barrier_expander"}}
+_OPTIONS = {
+    "cpu": {
+        # XLA would drop optimization barriers before it fuses, and fusing is what they are there to stop.
+        "xla_disable_hlo_passes": "cse_barrier_expander",
+        # Scratch memory is allocated at each call. The other scheduler needs less: a ResNet step's page faults
+        # fell from 16,000 to 60.
+        "xla_cpu_enable_concurrency_optimized_scheduler": False,
+    }
+}
 
 
 class Program:
@@ -43,11 +49,8 @@ class Program:
     def _step(self, written: Values, read: Values, inputs: Values, failures: Value) -> tuple[Values, Values, Value]:
         """Once a run has failed, those queued behind it change nothing either, and are counted with it."""
         lowering = Lowering(dict(zip([*self._written, *self._read], [*written, *read])), failures == 0)
-        outputs = lowering.run(self._graph, inputs)
-        updated = [lowering.held[variable] for variable in self._written]
-        if self._has_checks:
-            updated = [jnp.where(lowering.passed, new, old) for new, old in zip(updated, written)]
-        return updated, outputs, failures + ~lowering.passed
+        outputs = (lowering.run_all_or_nothing if self._has_checks else lowering.run)(self._graph, inputs)
+        return [lowering.held[variable] for variable in self._written], outputs, failures + ~lowering.passed
 
     def _compiled(self, platform: str) -> Any:
         if platform not in self._by_platform:

@@ -164,7 +164,7 @@ def test_a_padded_copy_of_a_variable_does_not_outlive_a_write_to_it():
 
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e-40, 1e-20, 88.0, -100.0, 1e10, 3e38, np.inf, -np.inf, np.nan]
-UNARY = "negative absolute sign floor ceil rint relu sqrt exp expm1 log log1p sin cos tanh sigmoid erf"
+UNARY = "negative absolute sign floor ceil rint relu flush_denormal sqrt exp expm1 log log1p sin cos tanh sigmoid erf"
 BINARY = "add subtract multiply floor_divide mod maximum minimum equal not_equal less less_equal greater greater_equal"
 
 
