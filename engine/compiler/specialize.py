@@ -66,6 +66,8 @@ class _Simplifier(Recorder):
                 if (replacement := rewrite(op, symbols)) is not None:
                     return replacement
             op = _with_specialized_bodies(op, symbols)
+        if isinstance(op, HostOnly):  # A segment ends here. The next one reads a variable for less than a copy costs.
+            self._held.clear()
         if op.effects:
             return self._add_effectful(op, symbols)
         key = _identity(op), *map(id, symbols)

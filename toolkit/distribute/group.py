@@ -16,6 +16,7 @@ import numpy as np
 
 from toolkit.distribute.values import WorkerError, part_of
 from toolkit.engine.tensor import Array
+from toolkit.engine.variable import aligned_empty
 
 T = TypeVar("T")
 
@@ -69,7 +70,7 @@ class MpiGroup:
         for places in packs.values():
             parts = [arrays[place].ravel() for place in places]
             flat = np.concatenate(parts) if parts[1:] else parts[0]
-            total, start = np.empty_like(flat) if ranks else np.zeros_like(flat), 0
+            total, start = aligned_empty(flat.nbytes).view(flat.dtype) if ranks else np.zeros_like(flat), 0
             for first in range(0, len(flat) if ranks else 0, _MOST_ELEMENTS):
                 self._sum_into(total[first : first + _MOST_ELEMENTS], flat[first : first + _MOST_ELEMENTS], ranks)
             for place, part in zip(places, parts):
@@ -87,10 +88,11 @@ class MpiGroup:
         slices = [part_of(len(own), rank, self.size) for rank in range(self.size)]
         starts, sizes = [part.start * width for part in slices], [(part.stop - part.start) * width for part in slices]
         mine = slices[self.rank]
-        rows, travels = self._rows(mine.stop - mine.start, own.dtype), np.arange(self.size) != self.rank
-        sent = own, (travels * sizes * (self.rank in ranks), starts), byte
-        expected = travels * np.isin(np.arange(self.size), ranks) * sizes[self.rank]
-        self._wait(self._comm.Ialltoallv(sent, (rows, (expected, np.arange(self.size) * sizes[self.rank]), byte)))
+        rows, senders, row_size = self._rows(mine.stop - mine.start, own.dtype), set(ranks), sizes[self.rank]
+        sent = [size * (self.rank in senders and rank != self.rank) for rank, size in enumerate(sizes)]
+        expected = [row_size * (rank in senders and rank != self.rank) for rank in range(self.size)]
+        places = [rank * row_size for rank in range(self.size)]
+        self._wait(self._comm.Ialltoallv((own, (sent, starts), byte), (rows, (expected, places), byte)))
         _add_in_order([own[mine] if rank == self.rank else rows[rank] for rank in ranks], total[mine])
         self._wait(self._comm.Iallgatherv(self._mpi.IN_PLACE, (total, (sizes, starts), byte)))
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import functools
+import math
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +25,7 @@ from toolkit.engine.tracing.graph import Graph
 
 _FUEL = 1_000_000_000  # Estimated cycles between returns to Python.
 _WORTH_WAKING = 40_000  # Cycles. Waking a helper costs the caller a few microseconds, and serves the next calls too.
+_WORTH_ALIGNING = 1 << 17  # Bytes. Aligning takes two microseconds, and keeps each vector within one cache line.
 
 
 class Arenas:
@@ -51,6 +55,13 @@ def _require_memory(size: int) -> None:
         )
 
 
+def _allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
+    size = math.prod(shape) * dtype.itemsize
+    if size < _WORTH_ALIGNING:
+        return functools.partial(np.empty, shape, dtype)
+    return lambda: variable.aligned_empty(size).view(dtype).reshape(shape)
+
+
 class Program:
     """A graph with fixed shapes, compiled. The whole of it is one native call."""
 
@@ -59,7 +70,7 @@ class Program:
         lowered = lower(graph, thread_count)
         self.assembly = Assembly(lowered, target, thread_count)
         self._arenas, self._arena_size, self._drive = arenas, self.assembly.arena_size, driver(target)
-        self._outputs = [(tuple(map(int, y.shape)), y.dtype.numpy) for y in graph.outputs]
+        self._outputs = [_allocator(tuple(map(int, y.shape)), y.dtype.numpy) for y in graph.outputs]
         written = set(graph.effects.writes)
         self._variables = [(each, each in written) for each in lowered.externals.variables]
         self._writes = any(writes for _, writes in self._variables)
@@ -79,7 +90,7 @@ class Program:
             if not (flags.c_contiguous and flags.aligned):
                 inputs = [np.require(x, requirements=["C", "A"]) for x in inputs]
                 break
-        outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
+        outputs = [allocate() for allocate in self._outputs]
         arena = self._arenas.borrow(self._arena_size)
         if self._writes:
             with variable.write_lock:
