@@ -51,6 +51,8 @@ def _pieces(data: Any, steps: int | None, batch_size: int | None) -> Iterator[An
         for start in range(0, len(data), rows):
             piece = data[start : start + rows]
             yield list(piece) if isinstance(piece, tuple) else piece
+    elif hasattr(data, "num_batches") and data.num_batches is not None:  # Iterating it may never end.
+        yield from (data[index] for index in range(data.num_batches))
     elif hasattr(data, "__iter__"):
         yield from data
     else:

@@ -1,16 +1,21 @@
-"""The older home of the image helpers in `utils`."""
+"""The older home of the image helpers in `utils`, and Keras 2's `ImageDataGenerator`."""
 
-from typing import NoReturn
+from toolkit.preprocessing._image_generator import ImageDataGenerator
+from toolkit.preprocessing._image_iterators import DirectoryIterator, Iterator, NumpyArrayIterator
+from toolkit.preprocessing._image_transforms import apply_affine_transform, apply_brightness_shift, apply_channel_shift
+from toolkit.utils.images import array_to_img, img_to_array, load_img, save_img, smart_resize
 
-from toolkit.utils.images import array_to_img, img_to_array, load_img, save_img
-
-__all__ = ["array_to_img", "img_to_array", "load_img", "save_img"]
-
-
-def __getattr__(name: str) -> NoReturn:
-    if name == "ImageDataGenerator":  # `from ... import` would drop the message of an AttributeError.
-        raise ImportError(
-            "Keras 2's `ImageDataGenerator` is not provided. Read files with `utils.image_dataset_from_directory`, "
-            "and start the model with layers such as `Rescaling`, `RandomFlip`, `RandomRotation` and `RandomZoom`."
-        )
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__all__ = [
+    "DirectoryIterator",
+    "ImageDataGenerator",
+    "Iterator",
+    "NumpyArrayIterator",
+    "apply_affine_transform",
+    "apply_brightness_shift",
+    "apply_channel_shift",
+    "array_to_img",
+    "img_to_array",
+    "load_img",
+    "save_img",
+    "smart_resize",
+]

@@ -1,4 +1,4 @@
-"""Keras 2's helpers for sequences of word ids."""
+"""Keras 2's helpers for series, and for sequences of word ids."""
 
 from __future__ import annotations
 
@@ -8,10 +8,72 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.engine.arguments import require_count
+from toolkit.engine.random import derive, fresh_seed
 from toolkit.engine.tensor import Array
 from toolkit.utils.arrays import pad_sequences
+from toolkit.utils.py_dataset import PyDataset
 
-__all__ = ["make_sampling_table", "pad_sequences", "skipgrams"]
+__all__ = ["TimeseriesGenerator", "make_sampling_table", "pad_sequences", "skipgrams"]
+
+
+class TimeseriesGenerator(PyDataset):
+    """Batches of the `length` steps before each time `t`, with `targets[t]`. `shuffle` draws times with replacement.
+
+    >>> [part.tolist() for part in TimeseriesGenerator([1, 2, 3, 4], [1, 2, 3, 4], length=2)[0]]
+    [[[1, 2], [2, 3]], [3, 4]]
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        targets: Any,
+        length: int,
+        sampling_rate: int = 1,
+        stride: int = 1,
+        start_index: int = 0,
+        end_index: int | None = None,
+        shuffle: bool = False,
+        reverse: bool = False,
+        batch_size: int = 128,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if len(data) != len(targets):
+            raise ValueError(
+                f"`data` and `targets` must be equally long, but have {len(data)} and {len(targets)} rows."
+            )
+        self.data, self.targets = np.asarray(data), np.asarray(targets)
+        self.length, self.sampling_rate = require_count("length", length), require_count("sampling_rate", sampling_rate)
+        self.stride, self.batch_size = require_count("stride", stride), require_count("batch_size", batch_size)
+        self.shuffle, self.reverse = shuffle, reverse
+        self.start_index = require_count("start_index", start_index, 0) + self.length
+        self.end_index = len(data) - 1 if end_index is None else end_index
+        if not self.start_index <= self.end_index < len(data):
+            raise ValueError(
+                f"No window of {length} steps and its target fit from step {start_index} to step {self.end_index} of "
+                f"a series of {len(data)}."
+            )
+        self._seed, self._epoch = fresh_seed() if shuffle else 0, 0
+
+    def _batch_starts(self) -> range:
+        return range(self.start_index, self.end_index + 1, self.batch_size * self.stride)
+
+    def __len__(self) -> int:
+        return len(self._batch_starts())
+
+    def __getitem__(self, index: int) -> tuple[Array, Array]:
+        first, span = self._batch_starts()[index], range(self.start_index, self.end_index + 1)
+        if self.shuffle:
+            draws = (derive(self._seed, self._epoch, first, row) for row in range(self.batch_size))
+            times = np.array([span[draw % len(span)] for draw in draws])
+        else:
+            times = np.array(range(first, span.stop, self.stride)[: self.batch_size])
+        offsets = np.arange(-self.length, 0, self.sampling_rate)
+        return self.data[times[:, None] + (offsets[::-1] if self.reverse else offsets)], self.targets[times]
+
+    def on_epoch_end(self) -> None:
+        self._epoch += 1
 
 
 def make_sampling_table(size: int, sampling_factor: float = 1e-5) -> Array:

@@ -1,7 +1,8 @@
-"""Keras 2's `Tokenizer`, which numbers words in plain Python. New code can use `layers.TextVectorization`."""
+"""Keras 2's ways to number words in plain Python. New code can use `layers.TextVectorization`."""
 
 from __future__ import annotations
 
+import hashlib
 import json
 import math
 from collections import Counter
@@ -10,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.engine.arguments import require_choice, require_count
 from toolkit.engine.tensor import Array
 
-__all__ = ["Tokenizer", "text_to_word_sequence", "tokenizer_from_json"]
+__all__ = ["Tokenizer", "hashing_trick", "one_hot", "text_to_word_sequence", "tokenizer_from_json"]
 
 _PUNCTUATION = '!"#$%&()*+,-./:;<=>?@[\\]^_`{|}~\t\n'
 _TABLES = ("word_counts", "word_docs", "index_docs", "index_word", "word_index")
@@ -25,6 +27,40 @@ def text_to_word_sequence(
     """The words between `split` and the characters of `filters`."""
     text = (input_text.lower() if lower else input_text).translate(dict.fromkeys(map(ord, filters), split))
     return list(filter(None, text.split(split)))
+
+
+def _md5(word: str) -> int:
+    return int.from_bytes(hashlib.md5(word.encode(), usedforsecurity=False).digest())
+
+
+def hashing_trick(
+    text: str,
+    n: int,
+    hash_function: Callable[[str], int] | str | None = None,
+    filters: str = _PUNCTUATION,
+    lower: bool = True,
+    split: str = " ",
+    analyzer: Callable[[str], Iterable[str]] | None = None,
+) -> list[int]:
+    """A number from 1 to `n - 1` for each word. The default hash is MD5, since Python's differs from run to run."""
+    if not callable(hash_function):
+        require_choice("hash_function", hash_function, "md5", None)
+        hash_function = _md5
+    bins = require_count("n", n, 2) - 1
+    words = analyzer(text) if analyzer else text_to_word_sequence(text, filters, lower, split)
+    return [hash_function(word) % bins + 1 for word in words]
+
+
+def one_hot(
+    input_text: str,
+    n: int,
+    filters: str = _PUNCTUATION,
+    lower: bool = True,
+    split: str = " ",
+    analyzer: Callable[[str], Iterable[str]] | None = None,
+) -> list[int]:
+    """`hashing_trick` with the default hash. Despite the name, it gives numbers, and two words may share one."""
+    return hashing_trick(input_text, n, None, filters, lower, split, analyzer)
 
 
 class Tokenizer:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,11 @@ from toolkit.data.plan import Stream
 from toolkit.data.stages.mapping import Map
 from toolkit.engine import Spec, Tensor, dtypes, ops, random
 from toolkit.engine.arguments import require_choice
-from toolkit.engine.errors import InvalidArgumentError, NotFoundError
-from toolkit.engine.frames import warn_user
+from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.tensor import Array
+from toolkit.utils import listing
 from toolkit.utils.images import CHANNELS, channels_come_first
 
-_IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".jfif", ".png", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
-_IMAGE_STARTS = (b"BM", b"GIF8", b"\xff\xd8\xff", b"\x89PNG", b"P", b"II", b"MM", b"RIFF")
 _INTERPOLATIONS = ("bilinear", "nearest", "bicubic", "lanczos3", "lanczos5")
 
 
@@ -44,27 +42,6 @@ class _Load(Map):
         return (self.loaded, self.source.spec[1]) if isinstance(self.source.spec, tuple) else self.loaded
 
 
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name == "__MACOSX"
-
-
-def _is_image(path: str) -> bool:
-    if not path.lower().endswith(_IMAGE_SUFFIXES):
-        return False
-    with open(path, "rb") as file:
-        return file.read(4).startswith(_IMAGE_STARTS)
-
-
-def _files_under(folder: Path, follow_links: bool) -> Iterator[str]:
-    for root, subfolders, names in os.walk(folder, followlinks=follow_links):
-        here = Path(root).resolve()
-        # A link to a folder above would never end.
-        subfolders[:] = sorted(
-            n for n in subfolders if not (_is_clutter(n) or here.is_relative_to((here / n).resolve()))
-        )
-        yield from (os.path.join(root, name) for name in sorted(names))
-
-
 @dataclass(frozen=True)
 class _Request:
     directory: Path
@@ -80,8 +57,6 @@ class _Request:
     verbose: bool
 
     def __post_init__(self) -> None:
-        if not self.directory.is_dir():
-            raise NotFoundError(f"The folder {str(self.directory)!r} does not exist.")
         require_choice("label_mode", self.label_mode, "int", "categorical", "binary", None)
         require_choice("subset", self.subset, "training", "validation", "both", None)
         if isinstance(self.labels, str):
@@ -93,35 +68,15 @@ class _Request:
         if self.subset in ("training", "validation") and self.shuffle and self.seed is None:
             raise ValueError('Without a `seed`, the subsets of two calls would overlap. Give one, or `subset="both"`.')
 
-    def _classes(self) -> list[str]:
-        found = sorted(path.name for path in self.directory.iterdir() if path.is_dir() and not _is_clutter(path.name))
-        if self.class_names is not None and not set(self.class_names) <= set(found):
-            raise ValueError(f"`class_names` is {list(self.class_names)}, but the subfolders are {found}.")
-        return found if self.class_names is None else list(self.class_names)
-
     def index(self, kind: str, accepts: Callable[[str], bool]) -> tuple[list[str], Array | None, list[str] | None]:
         """The files in order, their labels, and the names of the classes."""
         inferred = isinstance(self.labels, str) and self.label_mode is not None
-        classes = self._classes() if inferred or self.class_names is not None else None
-        folders = [self.directory] if classes is None else [self.directory / name for name in classes]
-        strays = [] if classes is None else sorted(str(path) for path in self.directory.iterdir() if not path.is_dir())
-        paths, numbers = [], []
-        for number, folder in enumerate(folders):
-            for path in _files_under(folder, self.follow_links):
-                if os.path.isfile(path) and not _is_clutter(os.path.basename(path)) and accepts(path):
-                    paths.append(path)
-                    numbers.append(number)
-                else:
-                    strays.append(path)
+        by_class = inferred or self.class_names is not None
+        classes = listing.class_folders(self.directory, self.class_names) if by_class else None
+        paths, numbers = listing.files_by_class(self.directory, classes, kind, accepts, self.follow_links)
         if not paths:
             advice = " Each class needs a subfolder; for files without classes, pass `labels=None`." if inferred else ""
             raise ValueError(f"There are no {kind} files in {str(self.directory)!r}.{advice}")
-        if strays:
-            shown = ", ".join(repr(os.path.relpath(path, self.directory)) for path in strays[:5])
-            warn_user(
-                f"Skipped {len(strays)} stray file{'s' * (len(strays) > 1)} in {str(self.directory)!r}, hidden, not "
-                f"{kind} or outside a class's folder: {shown}{', ...' * (len(strays) > 5)}"
-            )
         if self.labels is None or self.label_mode is None:
             return paths, None, None
         if not inferred and len(self.labels) != len(paths):
@@ -226,7 +181,9 @@ def image_dataset_from_directory(
 
     splitting = shuffle, seed, validation_split, subset
     request = _Request(Path(directory), labels, label_mode, class_names, batch_size, *splitting, follow_links, verbose)
-    return request.datasets("image", _is_image, load, Spec((channels, *size) if first else (*size, channels), dtype))
+    return request.datasets(
+        "image", listing.is_image, load, Spec((channels, *size) if first else (*size, channels), dtype)
+    )
 
 
 def text_dataset_from_directory(

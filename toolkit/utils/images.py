@@ -14,17 +14,17 @@ from toolkit.engine import defaults
 from toolkit.engine.arguments import require_choice
 from toolkit.engine.frames import warn_user
 from toolkit.engine.tensor import Array
+from toolkit.layers.channels import require_data_format
 
 CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
 _INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "hamming", "box", "lanczos")
 
 
 def channels_come_first(data_format: str | None) -> bool:
-    chosen = data_format or defaults.image_data_format()
-    return require_choice("data_format", chosen, "channels_last", "channels_first") == "channels_first"
+    return require_data_format(data_format) == "channels_first"
 
 
-def central_box(height: int, width: int, size: tuple[int, int]) -> tuple[int, int, int, int]:
+def _central_box(height: int, width: int, size: tuple[int, int]) -> tuple[int, int, int, int]:
     """Left, top, right and bottom of the largest central part that has the proportions of `size`."""
     rows = max(min(height, width * size[0] // size[1]), 1)
     columns = max(min(width, height * size[1] // size[0]), 1)
@@ -50,7 +50,7 @@ def load_img(
     if target_size is None or image.size == (target_size[1], target_size[0]):
         return image
     method = pillow().Resampling[require_choice("interpolation", interpolation, *_INTERPOLATIONS).upper()]
-    box = central_box(image.height, image.width, target_size) if keep_aspect_ratio else None
+    box = _central_box(image.height, image.width, target_size) if keep_aspect_ratio else None
     return image.resize((target_size[1], target_size[0]), method, box)
 
 
@@ -90,3 +90,11 @@ def save_img(
             warn_user("JPEG has no transparency, so the image is saved without its fourth channel.")
             image = image.convert("RGB")
     image.save(path, file_format, **kwargs)
+
+
+def smart_resize(x: Any, size: Any, interpolation: str = "bilinear", data_format: str = "channels_last") -> Any:
+    """Resizes an image or a batch without distorting it, by cropping the centre first. An array gives an array."""
+    from toolkit.ops.image import resize
+
+    resized = resize(x, size, interpolation, crop_to_aspect_ratio=True, data_format=data_format)
+    return resized.numpy() if isinstance(x, np.ndarray) else resized
