@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from toolkit import metrics as library
-from toolkit.engine import nest, ops
+from toolkit.engine import context, nest, ops
+from toolkit.engine.replicas import Replica
+from toolkit.engine.serialization import is_library
 from toolkit.engine.tensor import Tensor
+from toolkit.layers.masking import get_mask, set_mask
 from toolkit.metrics import MeanMetricWrapper, Metric
 from toolkit.metrics.accuracy import LabelAccuracy
+from toolkit.training.batches import take_apart
 from toolkit.training.compiled_loss import CompiledLoss, name_of
 from toolkit.training.lasting import lasting_state
 from toolkit.training.outputs import Outputs, unique_name
@@ -81,9 +85,17 @@ class CompiledMetrics(Metric):
             with lasting_state():
                 self._entries = self._build(targets, outputs)
             self._invalidate_traces()  # Tells the model's MetricResetter that there is more to reset.
+        replica = context.state.replica
+        whole: dict[tuple[int, bool], list[Metric]] = {}
         for _, metric, place, weighted in self._entries:
-            options = {"sample_weight": weights[place]} if weighted and weights[place] is not None else {}
-            metric.update_state(targets[place], outputs.values[place], **options)
+            if replica is not None and not _is_built_in(metric):
+                whole.setdefault((place, weighted), []).append(metric)
+            else:
+                _update(metric, targets[place], outputs.values[place], weights[place] if weighted else None)
+        for (place, weighted), metrics in whole.items():
+            assert replica is not None
+            batch = targets[place], outputs.values[place], weights[place] if weighted else None
+            _update_with_all_rows(replica, metrics, *batch)
 
     def reset_state(self) -> None:
         for entry in self._entries:
@@ -101,6 +113,32 @@ class CompiledMetrics(Metric):
             else:
                 results[name] = value
         return results
+
+
+def _update(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any) -> None:
+    metric.update_state(y_true, y_pred, **({} if sample_weight is None else {"sample_weight": sample_weight}))
+
+
+def _is_built_in(metric: Metric) -> bool:
+    """Only these are known to be sums over rows, which each worker can take by itself."""
+    return is_library(metric.update_state) and is_library(getattr(metric, "_fn", Metric))
+
+
+def _update_with_all_rows(replica: Replica, metrics: list[Metric], y_true: Any, y_pred: Any, weights: Any) -> None:
+    parts, layout = take_apart((y_true, y_pred, weights, get_mask(y_pred)))
+    tensors = [ops.convert(part) for part in parts]
+
+    def update(rows: Sequence[Tensor]) -> None:
+        joined = iter(rows)
+        y_true, y_pred, weights, mask = layout.assemble(next(joined) if x.ndim else x for x in tensors)
+        set_mask(y_pred, mask)
+        for metric in metrics:
+            _update(metric, y_true, y_pred, weights)
+
+    if getattr(y_pred, "ndim", 0):
+        replica.with_all_rows([x for x in tensors if x.ndim], update)
+    else:  # One number for the batch, which counts by the replica's rows.
+        update([x for x in tensors if x.ndim])
 
 
 def _as_metric(identifier: Any) -> Metric:
