@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from toolkit.callbacks.tensorboard.writer import defaults
-from toolkit.engine import Spec, Variable, backends, context, nest, ops, replicas, trace
+from toolkit.engine import Spec, Variable, backends, nest, ops, replicas, trace
 from toolkit.engine.tensor import Array
-from toolkit.engine.variable import Storage
+from toolkit.engine.variable import rehearsal
 
 
 def seconds_by_layer(model: Any) -> dict[str, float]:
@@ -19,18 +19,14 @@ def seconds_by_layer(model: Any) -> dict[str, float]:
     traced = trace(step, *(Spec(array.shape, array.dtype) for array in batch))
     with _unnoticed():
         return dict(backends.explain(traced.graph, [*batch, *(x.peek() for x in traced.captured)]).seconds_by_scope)
+    return {}
 
 
 def gradients(model: Any) -> dict[str, Array]:
     """By weight, what one more step on a recent batch would hand to the optimizer. The step is then undone."""
     _, step, batch = model.last_train_step()
-    journal: dict[Storage, Array] = {}
-    try:
-        with context.changed(journal=journal), _unnoticed(), _overhearing(model) as heard:
-            step(*(ops.from_array(array.copy()) for array in batch))
-    finally:
-        for storage, array in journal.items():
-            storage.replace(array)
+    with _overhearing(model) as heard, _unnoticed(), rehearsal():
+        step(*(ops.from_array(array.copy()) for array in batch))
     return by_path(heard)
 
 
@@ -44,8 +40,8 @@ def by_path(arrays: dict[Variable, Array]) -> dict[str, Array]:
 
 @contextmanager
 def _unnoticed() -> Iterator[None]:
-    """Steps in the block write no summaries, and wait for no other worker."""
-    with defaults.chosen(recording=False), replicas.alone():
+    """Steps in the block write no summaries, wait for no other worker, and leave a bad loss for the run to report."""
+    with defaults.chosen(recording=False), replicas.alone(), suppress(FloatingPointError):
         yield
 
 

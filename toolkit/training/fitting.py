@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Container
 from typing import Any
 
@@ -12,6 +11,7 @@ from toolkit.engine.frames import warn_user
 from toolkit.training.batches import Batches
 from toolkit.training.guards import NonFiniteLossError, find_cause
 from toolkit.training.loops import Loop, evaluate
+from toolkit.training.reported_loss import not_finite
 
 
 class TrainingLoop(Loop):
@@ -44,9 +44,8 @@ class TrainingLoop(Loop):
             self._inspect_reported_loss()
 
     def _inspect_reported_loss(self) -> None:
-        """A custom step that does without `compute_loss` can only be checked afterwards."""
-        loss = self.runner.logs().get("loss")
-        if isinstance(loss, float) and not math.isfinite(loss):
+        """A custom step's loss can only be checked afterwards if it depends on that step's own update."""
+        if loss := not_finite(self.runner.logs()):
             if self.callbacks.find(TerminateOnNaN):
                 self.diverged = loss
             elif self.model.check_finite:

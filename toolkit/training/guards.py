@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from toolkit.engine import ops
 from toolkit.engine.context import state
 from toolkit.engine.tensor import Array, Tensor
-from toolkit.engine.variable import all_or_nothing
+from toolkit.engine.variable import rehearsal
 from toolkit.training.batches import Batches
 
 # True inside a training step whose model was compiled with `check_finite`.
@@ -25,28 +25,19 @@ class NonFiniteLossError(FloatingPointError):
         super().__init__(loss)
         self.loss = float(np.sum(loss))
 
-
-class _Undo(Exception):
-    """Ends a step that was run only to be watched."""
-
-
-@contextlib.contextmanager
-def rehearsal() -> Iterator[None]:
-    """Whatever the eager block assigns is undone at its end."""
-    with contextlib.suppress(_Undo, NonFiniteLossError), all_or_nothing():
-        yield
-        raise _Undo
+    def __str__(self) -> str:
+        return f"The loss is {self.loss}."
 
 
 def guard_loss(loss: Tensor) -> None:
     if guarding.get():
         if state.replica is None:
-            _require_finite(loss)
+            require_finite(loss)
         else:
-            state.replica.with_mean(ops.reduce_sum(loss), _require_finite)
+            state.replica.with_mean(ops.reduce_sum(loss), require_finite)
 
 
-def _require_finite(loss: Tensor) -> None:
+def require_finite(loss: Tensor) -> None:
     ops.check(ops.is_finite(loss), NonFiniteLossError, loss)
 
 
@@ -72,7 +63,7 @@ def _search(model: Any, batches: Batches, offset: int, rerun: Callable[[], Any])
     from toolkit.engine.numerics import checking_numerics
 
     try:
-        with rehearsal(), checking_numerics():
+        with contextlib.suppress(NonFiniteLossError), rehearsal(), checking_numerics():
             rerun()
     except Exception as error:
         return True, f"The data and the weights are finite. {error}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,12 @@ from toolkit.engine.tensor import Array, Operand, Tensor
 from toolkit.engine.tracing.atomic import AtomicTrace
 from toolkit.engine.tracing.concrete import Trace
 from toolkit.engine.tracing.guarded import guarded_trace
-from toolkit.engine.variable import Variable, all_or_nothing
+from toolkit.engine.variable import Variable, all_or_nothing, rehearsal
 from toolkit.training.batches import Batches, Layout
 from toolkit.training.class_weights import ClassWeights, with_class_weights
-from toolkit.training.guards import guarding, rehearsal
+from toolkit.training.guards import NonFiniteLossError, guarding
 from toolkit.training.interrupts import Interrupts
+from toolkit.training.reported_loss import not_finite, with_early_check
 
 # How long a run of steps aims to last. Between runs the progress bar is drawn and Ctrl-C takes effect.
 SECONDS_PER_RUN = 0.1
@@ -44,6 +46,10 @@ def call_step(model: Any, stage: Stage, layout: Layout, tensors: Sequence[Tensor
         return getattr(model, f"{stage}_step")(data)
     finally:
         guarding.reset(token)
+
+
+def _checks_reported_loss(model: Any, stage: Stage) -> bool:
+    return bool(stage == "train" and model.check_finite and model._overrides("train_step"))
 
 
 def _precision_of(model: Any) -> DType:
@@ -86,6 +92,8 @@ class TracedStep:
             specs = [Spec((None, *spec.shape[1:]), spec.dtype) for spec in specs]
             specs.append(Spec((None, shapes[0][0]), dtypes.int64))
         self.trace: Trace = guarded_trace(step, *specs)
+        if _checks_reported_loss(model, stage):
+            self.trace.graph = with_early_check(self.trace)
         self._runner = self.trace if stage == "predict" else AtomicTrace(self.trace)
         self.turn = threading.RLock()  # The cursor and the backups serve one run at a time.
 
@@ -203,7 +211,7 @@ class StepRunner:
         if not self._model._steps_run_eagerly:
             self.step = self._cache.find(self._model, batches, self._class_weights)
             return
-        with rehearsal():
+        with suppress(NonFiniteLossError), rehearsal():
             self.rerun(batches)
 
     def rerun(self, batches: Batches, offset: int = 0) -> Any:
@@ -222,8 +230,10 @@ class StepRunner:
         self.finished = 0
         if self._model._steps_run_eagerly:
             with all_or_nothing():
-                self.step, self._result = None, nest.map_structure(_snapshot, self.rerun(batches))
-            self.finished = 1
+                result = nest.map_structure(_snapshot, self.rerun(batches))
+                if _checks_reported_loss(self._model, self._stage) and (loss := not_finite(as_logs(result))):
+                    raise NonFiniteLossError(loss)
+            self.step, self._result, self.finished = None, result, 1
             return
         step = self._cache.find(self._model, batches, self._class_weights)
         count = min(most, len(batches), step.steps_per_run(batches))

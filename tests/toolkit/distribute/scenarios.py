@@ -184,8 +184,73 @@ def written_in_a_branch():
         def result(self):
             return self.found
 
-    metrics = [Zeros(), keras.metrics.F1Score("macro"), keras.metrics.AUC()]
-    return trained(classifier(loss="categorical_crossentropy", metrics=metrics), X, np.eye(3, dtype="float32")[Y], 8)
+    class Counting(keras.Model):
+        def __init__(self, *args):
+            super().__init__(*args)
+            self.zeros = Zeros()
+
+        def compute_metrics(self, x, y, y_pred, sample_weight=None):
+            self.zeros.update_state(y, y_pred)
+            return super().compute_metrics(x, y, y_pred, sample_weight)
+
+    metrics = [keras.metrics.F1Score("macro"), keras.metrics.AUC()]
+    model = classifier(kind=Counting, loss="categorical_crossentropy", metrics=metrics)
+    return trained(model, X, np.eye(3, dtype="float32")[Y], 8)
+
+
+class WorstError(keras.metrics.Metric):
+    """Keeps a maximum, and the latest batch's size."""
+
+    def __init__(self, name="worst"):
+        super().__init__(name=name)
+        self.worst, self.rows = self.add_variable((), "zeros", name="worst"), self.add_variable((), "zeros")
+
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        errors = ops.max(ops.abs(y_true - y_pred), -1) * (1 if sample_weight is None else sample_weight)
+        self.worst.assign(ops.maximum(self.worst, ops.max(errors)))
+        self.rows.assign(ops.sum(ops.ones_like(errors)))
+
+    def result(self):
+        return self.worst + self.rows
+
+
+def metrics_that_are_not_sums():
+    def spread(y_true, y_pred):
+        return ops.max(y_pred) - ops.min(y_pred)
+
+    def run(run_eagerly):
+        metrics = {"metrics": [WorstError(), spread, "mae"], "weighted_metrics": [WorstError("weighted")]}
+        model = classifier(loss="mse", run_eagerly=run_eagerly, **metrics)
+        return trained(model, X, X[:, :3], 8, sample_weight=WEIGHTS, validation_data=(X[:10], X[:10, :3]))
+
+    with strategy.scope():
+        padded = keras.Sequential([layers.Embedding(3, 2, mask_zero=True)])
+        padded.compile(loss="mse", metrics=[lambda y_true, y_pred: ops.max(y_pred, -1)])
+    return [run(False), run(True), padded.evaluate(np.stack([Y, Y // 2], 1), np.ones((33, 2, 2)), 8, 0)]
+
+
+def what_cannot_be_divided():
+    class Custom(keras.Model):
+        def test_step(self, data):
+            worst.update_state(data[1], self(data[0]))
+            return {"worst": worst.result()}
+
+    with strategy.scope():
+        worst = WorstError()
+        stateful = keras.Sequential([keras.Input((2, 3), batch_size=2), layers.GRU(1, stateful=True)])
+        stateful.compile("sgd", "mse")
+    x, found = X[:12].reshape(12, 2, 3), []
+    for attempt in (
+        lambda: classifier(kind=Custom, metrics=None).evaluate(X, X[:, :3], verbose=0),
+        lambda: stateful.fit(x, Y[:12], 2 * count, verbose=0, shuffle=False),
+        lambda: stateful.predict(x, 2 * count, verbose=0),
+        lambda: strategy.run(stateful, (x[:2],)),
+    ):
+        try:
+            attempt()
+        except (UserWarning, ValueError) as error:
+            found.append(str(error))
+    return found
 
 
 def evaluation_in_a_callback():
@@ -272,6 +337,21 @@ def guards():
         except Exception as error:
             found.append((type(error).__name__, str(error)))
     return found, all(map(np.array_equal, before, model.get_weights())), trained(model, X, Y, 8)
+
+
+def guarded_custom_step():
+    class Custom(keras.Model):
+        def train_step(self, data):
+            with tf.GradientTape() as tape:
+                loss = ops.mean(self(data[0]) ** 2)
+            self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+            return {"loss": loss}
+
+    model = classifier(kind=Custom, metrics=None)
+    try:
+        model.fit(np.where(np.arange(33)[:, None] == 15, np.nan, X), Y, 8, verbose=0, shuffle=False)
+    except FloatingPointError:
+        return [int(model.optimizer.iterations), model.get_weights()]
 
 
 def failing_chief():

@@ -10,7 +10,7 @@ import pytest
 from toolkit.engine import config, nest
 from toolkit.examples import mnist
 
-QUICK = ["arrays", "own_shards", "custom_step"]
+QUICK = ["arrays", "own_shards", "custom_step", "metrics_that_are_not_sums", "guarded_custom_step"]
 THE_REST = [
     *("eager", "dataset", "generator", "validation_split", "own_arrays", "one_has_everything", "single_batches"),
     *("summed_loss", "clipping_and_accumulation", "large_gradients", "masked", "synchronized_batch_norm"),
@@ -36,7 +36,8 @@ def one_process(launch):
 
 @pytest.fixture(scope="module")
 def three_workers(launch):
-    return launch(3, *QUICK, "exchanges", "unseeded", "guards", "failing_chief", TOOLKIT_THREADS="")
+    others = "exchanges", "unseeded", "guards", "failing_chief", "what_cannot_be_divided"
+    return launch(3, *QUICK, *others, TOOLKIT_THREADS="")
 
 
 def test_two_workers_match_one_process(launch, one_process):
@@ -107,6 +108,13 @@ def test_a_bad_sample_on_one_worker_stops_the_step_on_all(three_workers):
         assert rank == 2 or (bad_label[0] == "WorkerError" and "worker 2" in bad_label[1])
         assert unchanged
         assert later["history"] == three_workers.results[0]["guards"][2]["history"]
+
+
+def test_state_that_cannot_be_divided_among_workers_is_named(three_workers):
+    for each in three_workers.results:
+        maximum, *stateful = each["what_cannot_be_divided"]
+        assert "'worst/worst' is assigned a value" in maximum
+        assert len(stateful) == 3 and all("is stateful, but a batch that is divided" in text for text in stateful)
 
 
 def test_an_error_in_the_chiefs_callback_reaches_the_others_who_can_then_go_on(three_workers):

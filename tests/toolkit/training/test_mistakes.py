@@ -86,21 +86,44 @@ def test_a_diverged_run_ends_even_if_a_callback_clears_the_flag():
     assert model.fit(spoiled(X, (9, 0), np.nan), Y, epochs=3, callbacks=callbacks, **IN_ORDER).epoch == [0]
 
 
-@pytest.mark.parametrize("uses_compute_loss", [True, False])
-def test_a_custom_step_is_guarded(uses_compute_loss):
+@both_ways
+@pytest.mark.parametrize("reports", ["compute_loss", "own loss", "running mean"])
+def test_a_custom_step_with_a_bad_loss_changes_nothing(reports, run_eagerly):
     class Custom(keras.Sequential):
         def train_step(self, data):
             with keras.GradientTape() as tape:
-                y_pred = self(data[0])
-                loss = self.compute_loss(*data, y_pred) if uses_compute_loss else ops.mean((y_pred - data[1]) ** 2)
-            self.optimizer.apply(tape.gradient(loss, self.weights), self.weights)
-            return {"loss": loss}
+                y_pred = self(data[0], training=True)
+                own = ops.mean((y_pred - data[1]) ** 2)
+                loss = self.compute_loss(*data, y_pred) if reports == "compute_loss" else own
+            self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+            return {"loss": self.metrics[0](loss) if reports == "running mean" else loss}
+
+    def build():
+        keras.utils.set_random_seed(0)
+        model = Custom([keras.Input((3,)), layers.BatchNormalization(), layers.Dropout(0.5), layers.Dense(2)])
+        model.compile("adam", "mse", run_eagerly=run_eagerly)
+        return model
+
+    stopped, two_steps = build(), build()
+    with pytest.raises(FloatingPointError, match=r"step 3 of epoch 1, so that step was not applied.* x\[9, 0\] is nan"):
+        stopped.fit(spoiled(X, (9, 0), np.nan), Y, **IN_ORDER)
+    two_steps.check_finite = False
+    two_steps.fit(X[:8], Y[:8], **IN_ORDER)
+    for model in (stopped, two_steps):
+        model.train_on_batch(X[:4], Y[:4])
+    np.testing.assert_equal(stopped.get_weights(), two_steps.get_weights())
+
+
+def test_a_loss_that_depends_on_the_steps_own_update_is_checked_afterwards():
+    class Custom(keras.Sequential):
+        def train_step(self, data):
+            self.weights[0].assign_add(ops.mean(data[0]))
+            return {"loss": ops.mean(self(data[0]))}
 
     model = Custom([keras.Input((3,)), layers.Dense(2)])
-    model.compile("sgd", "mse")
-    with pytest.raises(FloatingPointError, match="step 3 of" if uses_compute_loss else "may have been spoiled"):
+    model.compile()
+    with pytest.raises(FloatingPointError, match="may have been spoiled"):
         model.fit(spoiled(X, (9, 0), np.nan), Y, **IN_ORDER)
-    assert np.isfinite(model.get_weights()[0]).all() == uses_compute_loss
 
 
 def test_a_custom_step_that_never_feeds_the_running_loss_is_told():
