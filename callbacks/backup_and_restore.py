@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -75,7 +76,7 @@ class BackupAndRestore(Callback):
         if self.delete_checkpoint and replicas.is_chief() and not self.model._run_diverged():
             for path in (self._previous, self._latest):
                 path.unlink(missing_ok=True)
-            if not os.listdir(self.backup_dir):
+            with contextlib.suppress(OSError):  # It may hold other files, or be a link or a mounted volume.
                 os.rmdir(self.backup_dir)
 
     def _save(self) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from toolkit.callbacks.callback import Callback, Logs
 from toolkit.callbacks.monitor import MonitorCallback
+from toolkit.engine.messages import say
 
 
 class LearningRateScheduler(Callback):
@@ -30,7 +31,7 @@ class LearningRateScheduler(Callback):
             raise ValueError(f"The schedule must return a finite number, but gave {rate!r} for epoch {epoch}.")
         self.model.optimizer.learning_rate = float(rate)
         if self.verbose:
-            print(f"\nEpoch {epoch + 1}: the learning rate is {float(rate):g}.")
+            say(f"\nEpoch {epoch + 1}: the learning rate is {float(rate):g}.")
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         if logs is not None:
@@ -81,7 +82,7 @@ class ReduceLROnPlateau(MonitorCallback):
         self.model.optimizer.learning_rate = rate
         self.wait, self.cooldown_counter = 0, self.cooldown
         if self.verbose:
-            print(f"\nEpoch {epoch + 1}: {self.monitor} has levelled off, so the learning rate drops to {rate:g}.")
+            say(f"\nEpoch {epoch + 1}: {self.monitor} has levelled off, so the learning rate drops to {rate:g}.")
 
     def get_state(self) -> dict[str, Any]:
         return {"best": self.best, "wait": self.wait, "cooldown_counter": self.cooldown_counter}

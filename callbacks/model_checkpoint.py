@@ -9,6 +9,7 @@ from toolkit.callbacks.callback import Logs, Stage
 from toolkit.callbacks.monitor import MonitorCallback
 from toolkit.callbacks.periodic import StepCounter
 from toolkit.engine import replicas
+from toolkit.engine.messages import say
 
 
 class ModelCheckpoint(MonitorCallback):
@@ -80,7 +81,7 @@ class ModelCheckpoint(MonitorCallback):
 
     def _report(self, fields: Logs, news: str) -> None:
         if self.verbose:
-            print(f"\nEpoch {fields['epoch']}: {news}")
+            say(f"\nEpoch {fields['epoch']}: {news}")
 
     def get_state(self) -> dict[str, Any]:
         return {"best": self.best, "steps": self._steps.since_last}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.callbacks.callback import Callback, Logs, Stage
+from toolkit.engine.messages import is_interactive_logging_enabled, say
 
 _SECONDS_BETWEEN_PLAIN_LINES = 30
 
@@ -35,7 +36,7 @@ class Progbar:
         self.unit_name = unit_name
         self.stateful_metrics = set(stateful_metrics or ())
         self.stateless_metrics = None if stateless_metrics is None else set(stateless_metrics)
-        self._live = verbose == 1 and _can_redraw()
+        self._live = verbose == 1 and is_interactive_logging_enabled() and _can_redraw()
         self._values: dict[str, Any] = {}
         self._weights: dict[str, int] = {}
         self._done = self._drawn_width = 0
@@ -80,7 +81,7 @@ class Progbar:
         return [_clock(seconds), f"{_duration(each)}/{self.unit_name}", *values]
 
     def _print(self, details: list[str], final: bool) -> None:
-        print(" - ".join([self._count(), *details]), flush=True)
+        say(" - ".join([self._count(), *details]))
 
     def _draw(self, details: list[str], final: bool) -> None:
         from rich.console import Console
@@ -175,7 +176,7 @@ class ProgbarLogger(Callback):
 
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         if self.params.get("verbose", 1) and self.params.get("epochs", 1) > 1:
-            print(f"Epoch {epoch + 1}/{self.params['epochs']}", flush=True)
+            say(f"Epoch {epoch + 1}/{self.params['epochs']}")
         self._begin()
 
     def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:

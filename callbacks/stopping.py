@@ -8,6 +8,7 @@ from typing import Any
 from toolkit.callbacks.callback import Callback, Logs, Stage
 from toolkit.callbacks.monitor import MonitorCallback
 from toolkit.engine import replicas
+from toolkit.engine.messages import say
 
 
 class EarlyStopping(MonitorCallback):
@@ -54,10 +55,10 @@ class EarlyStopping(MonitorCallback):
 
     def on_train_end(self, logs: Logs | None = None) -> None:
         if self.verbose and self.stopped_epoch:
-            print(f"Epoch {self.stopped_epoch + 1}: early stopping")
+            say(f"Epoch {self.stopped_epoch + 1}: early stopping")
         if self.best_weights is not None:
             if self.verbose:
-                print(f"Going back to the weights of epoch {self.best_epoch + 1}, the best one.")
+                say(f"Going back to the weights of epoch {self.best_epoch + 1}, the best one.")
             self.model.set_weights(self.best_weights)
 
     def get_state(self) -> dict[str, Any]:
@@ -80,5 +81,5 @@ class TerminateOnNaN(Callback):
             if self.raise_error:
                 raise RuntimeError(f"The loss is {loss} at batch {batch}.")
             if replicas.is_chief():
-                print(f"Batch {batch}: the loss is {loss}, so training stops.")
+                say(f"Batch {batch}: the loss is {loss}, so training stops.")
             self.model.stop_training = True

@@ -82,6 +82,9 @@ class TensorBoard(Callback):
         self._started = self._resumed = self._wants_profile = False
         self._steps_in_fit = 0
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_writers": {}, "_drawn": None}
+
     def set_model(self, model: Any) -> None:
         super().set_model(model)
         self._writers = {}
@@ -225,7 +228,8 @@ class TensorBoard(Callback):
         return found
 
     def _gradient_values(self) -> list[Value]:
-        gradients = probes.gradients(self.model)
+        if not (gradients := probes.gradients(self.model)):
+            return []
         norms = {path: np.linalg.norm(gradient.astype(np.float64)) for path, gradient in gradients.items()}
         return [
             *_scalars("gradient_norm/{}", {"global": math.hypot(*norms.values()), **norms}),
@@ -233,11 +237,12 @@ class TensorBoard(Callback):
         ]
 
     def _profile_values(self) -> list[Value]:
-        if self.model.run_eagerly:
+        if self.model._steps_run_eagerly:
             warn_user("TensorBoard's `profile_batch` times the compiled step, but this model runs eagerly.")
             return []
         times = {scope or "step": 1000 * seconds for scope, seconds in probes.seconds_by_layer(self.model).items()}
-        total = sum(times.values()) or 1
+        if not (total := sum(times.values())):
+            return []
         rows = [
             [_as_code(scope), f"{times[scope]:.3f}", f"{times[scope] / total:.1%}"]
             for scope in sorted(times, key=times.__getitem__, reverse=True)

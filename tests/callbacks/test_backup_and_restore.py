@@ -6,6 +6,7 @@ import json
 import os
 import random
 import runpy
+import shutil
 import signal
 import subprocess
 import sys
@@ -210,3 +211,30 @@ def test_a_stateful_rnn_resumes_with_its_states(tmp_path, run_eagerly):
     with pytest.raises(Crash):
         fit(BackupAndRestore(tmp_path, save_freq=1), LambdaCallback(on_train_batch_end=crash_after(3)))
     assert fit(BackupAndRestore(tmp_path, save_freq=1)) == fit()
+
+
+def test_initializers_that_a_callback_draws_from_resume_too(tmp_path):
+    class Shake(Callback):
+        def on_epoch_begin(self, epoch, logs=None):
+            self.model.weights[0].assign_add(keras.initializers.GlorotUniform()(self.model.weights[0].shape))
+
+    with pytest.raises(Crash):
+        train(tmp_path / "a", Shake(), LambdaCallback(on_epoch_begin=crash_after(2)))
+    assert train(tmp_path / "a", Shake()) == train(tmp_path / "b", Shake())
+
+
+def test_a_folder_that_cannot_be_removed_does_not_fail_a_finished_run(tmp_path):
+    (tmp_path / "volume").mkdir()
+    (tmp_path / "link").symlink_to(tmp_path / "volume")
+    assert train(tmp_path / "link") == train(tmp_path / "plain")
+    assert not os.listdir(tmp_path / "link")
+
+
+def test_a_backup_of_format_version_1_keeps_resuming(tmp_path):
+    """It was made after two of the epochs."""
+    shutil.copy(Path(__file__).with_name("files") / "backup_1.npz", tmp_path / "latest.npz")
+    epochs = []
+    resumed = train(tmp_path, LambdaCallback(on_epoch_begin=lambda epoch, _: epochs.append(epoch)), seed=1)
+    assert epochs[0] == 2
+    found, expected = (np.frombuffer(b"".join(weights), "float32") for weights in (resumed, train(tmp_path / "b")))
+    np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -1,6 +1,8 @@
 """What the callback writes, as real TensorBoard's own readers see it."""
 
+import copy
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -257,3 +259,17 @@ def test_logging_skips_tensorboardx_own_imports_yet_leaves_it_usable(tmp_path):
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
     assert read(tmp_path) == {"x": [(1, 2)]}
+
+
+def test_a_diverged_run_still_ends_quietly(tmp_path):
+    board = TensorBoard(tmp_path, write_grads=True, histogram_freq=1, profile_batch=1)
+    history = classifier().fit(X * np.nan, Y, verbose=0, callbacks=[keras.callbacks.TerminateOnNaN(), board]).history
+    assert np.isnan(history["loss"]).all()
+    assert [tag for tag in steps(tmp_path / "train") if "gradient" in tag or "milliseconds" in tag] == []
+
+
+def test_a_used_callback_can_be_copied_as_scikit_learn_does(tmp_path):
+    board = TensorBoard(tmp_path)
+    train(classifier(), board, epochs=1)
+    train(classifier(), pickle.loads(pickle.dumps(copy.deepcopy(board))), epochs=1)
+    assert steps(tmp_path / "train")["epoch_loss"] == [0, 1]

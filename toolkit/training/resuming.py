@@ -26,7 +26,7 @@ def save(fit: Fit, path: Path) -> None:
         "variables": model_variables(fit.model),
         "outside": _outside_variables(fit),
         "metrics": _metric_variables(fit) if fit.within_epoch else [],
-        "generators": _foreign_generators(),
+        "generators": _generators(),
         "data": loop.source.position(),
         "validation": fit.validation.source.position() if fit.validation else None,
         "callbacks": fit.callbacks.get_state(),
@@ -50,7 +50,7 @@ def restore(fit: Fit, path: Path) -> None:
     def apply() -> None:
         for variable, value in pairs:
             variable.assign(value)
-        _restore_foreign_generators(state["generators"])
+        _restore_generators(state["generators"])
         fit.callbacks.set_state(copy.deepcopy(state["callbacks"]))
         fit.epoch, fit.logs, fit.model.stop_training = state["epoch"], state["logs"], state["stopping"]
         if state["step"] is not None:
@@ -116,13 +116,14 @@ def _pair_up(variables: list[Variable], values: list[Any], path: Path) -> list[t
     return list(zip(variables, values))
 
 
-def _foreign_generators() -> dict[str, Any]:
-    """The global generators of Python and NumPy, which a user's loader or callback may draw from."""
+def _generators() -> dict[str, Any]:
+    """What a user's loader or callback may draw from: our sequence of seeds, and Python's and NumPy's generators."""
     numpy = np.random.get_state(legacy=False) if "numpy.random" in sys.modules else None
-    return {"python": python_random.getstate(), "numpy": numpy}
+    return {"seeds": random.get_state(), "python": python_random.getstate(), "numpy": numpy}
 
 
-def _restore_foreign_generators(state: dict[str, Any]) -> None:
+def _restore_generators(state: dict[str, Any]) -> None:
+    random.set_state(state["seeds"])
     python_random.setstate(state["python"])
     if state["numpy"] is not None:
         np.random.set_state(state["numpy"])
