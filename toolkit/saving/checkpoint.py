@@ -15,6 +15,7 @@ from toolkit.engine import context, replicas
 from toolkit.engine.errors import NotFoundError
 from toolkit.engine.files import write_atomically
 from toolkit.engine.random import Generator
+from toolkit.engine.tensor import Array
 from toolkit.engine.tracking import Trackable
 from toolkit.engine.variable import Variable
 from toolkit.layers.layer import Layer
@@ -172,10 +173,8 @@ class Restoration:
             found = list(_walk(self._checkpoint))
             due = {path: item for path, item in found if path in self._waiting}
             for path, item in due.items():
-                if not _is_iterator(item) and getattr(item, "shape", None) != self._waiting[path].shape:
-                    raise ValueError(
-                        f"The checkpoint has shape {self._waiting[path].shape} at {path!r}, for {item!r:.200}."
-                    )
+                if not _is_iterator(item):
+                    _require_fit(item, self._waiting[path], path)
             for path, item in due.items():
                 value = self._waiting.pop(path)
                 item.seek(limits.parse_json(value.tobytes(), path)) if _is_iterator(item) else item.assign(value)
@@ -222,6 +221,16 @@ class Restoration:
 
     def expect_partial(self) -> Self:
         return self
+
+
+def _require_fit(item: Any, value: Array, path: str) -> None:
+    """A value may change its precision, but not its kind, as from a fraction to a whole number."""
+    if not isinstance(item, Variable) or not item.shape.is_compatible_with(value.shape):
+        raise ValueError(f"The checkpoint has shape {value.shape} at {path!r}, for {item!r:.200}.")
+    wanted = item.dtype.numpy
+    if not (value.dtype.kind == "S" if wanted.hasobject else np.can_cast(value.dtype, wanted, "same_kind")):
+        found = "text" if value.dtype.kind == "S" else value.dtype
+        raise ValueError(f"The checkpoint has {found} at {path!r}, for a variable of {item.dtype}.")
 
 
 def _stop_watching(owner: Any) -> None:

@@ -58,7 +58,7 @@ def encode(root: Group) -> memoryview:
             if isinstance(item, Group):
                 fill(target.create_group(name), item)
             else:
-                array = item.astype("S") if item.dtype.hasobject else item
+                array = _fixed_text(name, item) if item.dtype.kind in "OU" else item
                 target.create_dataset(name, data=array, **layout(array))
 
     def layout(array: Array) -> dict[str, Any]:
@@ -72,6 +72,16 @@ def encode(root: Group) -> memoryview:
     with h5py.File(image, "w", libver=("v110", "v110")) as file:
         fill(file, root)
     return image.getbuffer()
+
+
+def _fixed_text(name: str, array: Array) -> Array:
+    items = [item.encode() if isinstance(item, str) else item for item in array.ravel().tolist()]
+    for item in items:
+        if not isinstance(item, bytes) or item.endswith(b"\0"):  # HDF5 pads text with zero bytes.
+            raise ValueError(
+                f"Cannot save {item!r:.80} in {name!r}. A file holds numbers, and text with no final zero byte."
+            )
+    return np.array(items, "S").reshape(array.shape)
 
 
 def _attribute(value: Any) -> Any:

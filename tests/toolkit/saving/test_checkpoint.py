@@ -112,3 +112,20 @@ def test_a_module_lists_variables_by_attribute_name():
     outer.child, outer.z, outer.a = inner, tf.Variable(2.0, trainable=False), [tf.Variable(1.0)]
     assert [float(v) for v in outer.variables] == [1, 2, 3]
     assert ([float(v) for v in outer.trainable_variables], outer.submodules) == ([1, 3], (inner,))
+
+
+@pytest.mark.parametrize(("stored", "present"), [(1.5, 0), ("text", 0.0), (1.5, "text"), (2, False)])
+def test_a_value_of_another_kind_is_refused_before_anything_changes(tmp_path, stored, present):
+    path = tf.train.Checkpoint(first=tf.Variable(1.0), second=tf.Variable(stored)).save(tmp_path / "run")
+    first = tf.Variable(0.0)
+    with pytest.raises(ValueError, match="at 'second', for a variable of"):
+        tf.train.Checkpoint(first=first, second=tf.Variable(present)).restore(path)
+    assert float(first) == 0
+
+
+def test_text_is_restored_whole_or_refused(tmp_path):
+    words = tf.Variable(["", ""])
+    tf.train.Checkpoint(words=words).restore(tf.train.Checkpoint(words=tf.Variable(["é\0a", ""])).save(tmp_path / "a"))
+    assert words.numpy().tolist() == ["é\0a".encode(), b""]
+    with pytest.raises(ValueError, match="zero byte"):
+        tf.train.Checkpoint(words=tf.Variable("a\0")).save(tmp_path / "b")

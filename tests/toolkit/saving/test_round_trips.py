@@ -276,3 +276,17 @@ def test_a_model_that_is_never_called_keeps_its_optimizers_state(tmp_path):
         keras.models.load_model(tmp_path / "m.keras", {"TrainsItsPart": TrainsItsPart}),
     ):
         np.testing.assert_equal(*([v.numpy() for v in m.optimizer.variables] for m in (other, model)))
+
+
+def test_a_layer_may_store_text_among_its_own_variables(tmp_path):
+    class Labelled(layers.Identity):
+        def save_own_variables(self, store):
+            store["title"], store["labels"] = "größe", ["a", "bc"]
+
+        def load_own_variables(self, store):
+            self.found = [store["title"][()].decode(), store["labels"][:].tolist()]
+
+    model = Sequential([Input((3,)), Labelled()])
+    model.save_weights(tmp_path / "m.weights.h5")
+    model.load_weights(tmp_path / "m.weights.h5")
+    assert model.layers[0].found == ["größe", [b"a", b"bc"]]
