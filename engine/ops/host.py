@@ -10,7 +10,7 @@ import numpy as np
 
 from toolkit.engine import ops
 from toolkit.engine.dispatch import apply_all
-from toolkit.engine.op import HostOnly, Op
+from toolkit.engine.op import PURE, Effects, HostOnly, Op
 from toolkit.engine.shapes import Spec
 from toolkit.engine.tensor import Array, Tensor
 
@@ -23,18 +23,23 @@ Backward = Callable[[Sequence[Tensor], Sequence[Tensor], Sequence[Tensor]], "Seq
 
 @dataclass(frozen=True)
 class HostFunction(Op, HostOnly):
-    """A pure function of arrays. `results` maps the inputs' specs to the results'."""
+    """A function of arrays. `results` maps the inputs' specs to one spec, or to a sequence for as many results."""
 
     label: str
     function: Callable[..., Any]
     results: Callable[..., Spec | Sequence[Spec]]
     gradient: Backward | None = None
+    touches: Effects = PURE
 
     costly = True
 
     @property
     def name(self) -> str:
         return self.label
+
+    @property
+    def effects(self) -> Effects:
+        return self.touches
 
     def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
         return apply_all(self, inputs)
@@ -44,9 +49,9 @@ class HostFunction(Op, HostOnly):
         return (specs,) if isinstance(specs, Spec) else specs
 
     def forward_all(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        specs = self.infer_all([Spec(x.shape, x.dtype) for x in inputs])
-        values = self.function(*inputs)
-        return [np.asarray(value, spec.dtype.numpy) for value, spec in zip(values if specs[1:] else [values], specs)]
+        specs, values = self.results(*[Spec(x.shape, x.dtype) for x in inputs]), self.function(*inputs)
+        pairs = [(values, specs)] if isinstance(specs, Spec) else zip(values, specs, strict=True)
+        return [np.asarray(value, spec.dtype.numpy) for value, spec in pairs]
 
     def backward(
         self,

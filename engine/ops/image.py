@@ -154,6 +154,37 @@ def crop_or_pad(images: TensorLike, height: Size, width: Size) -> Tensor:
     return place(x, larger(-spare[0], 0) // 2, larger(-spare[1], 0) // 2, height, width)
 
 
+def central_crop(x: Tensor, fraction: TensorLike) -> Tensor:
+    require((fraction > 0) & (fraction <= 1), "The fraction must be in (0, 1], not {}.", fraction)
+
+    def margin(size: Size) -> Size:
+        if isinstance(size, int) and isinstance(fraction, (int, float)):
+            return int((size - size * fraction) / 2)
+        return ops.cast((size - size * ops.cast(fraction, dtypes.float64)) / 2, dtypes.int32)
+
+    height, width = extent(x)
+    top, left = margin(height), margin(width)
+    return crop(x, top, left, height - 2 * top, width - 2 * left)
+
+
+def size_within(x: Tensor, limits: Sequence[Size]) -> tuple[Size, Size]:
+    """The largest height and width within the limits that have the images' proportions, to the nearest pixel."""
+    (height, width), (tall, wide) = extent(x), limits
+    return (
+        smaller(tall, (2 * height * wide + width) // (2 * width)),
+        smaller(wide, (2 * width * tall + height) // (2 * height)),
+    )
+
+
+def letterbox(x: Tensor, tall: Size, wide: Size, method: str, antialias: bool) -> Tensor:
+    """The images as large as fits a black canvas, in its middle."""
+    height, width = extent(x)
+    size = smaller(tall, height * wide // width), smaller(wide, width * tall // height)
+    top = larger(tall * width - height * wide, 0) // (2 * width)
+    left = larger(wide * height - width * tall, 0) // (2 * height)
+    return place(resize(x, size, method, antialias), top, left, tall, wide)
+
+
 def crop_to_aspect_ratio(images: TensorLike, size: Sequence[Size]) -> Tensor:
     """The largest central box that has the proportions of `size`."""
     x = as_images(images)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from toolkit.engine import dtypes, ops, random
 from toolkit.engine.ops.dimensions import Size
-from toolkit.engine.ops.rearranging import pick
+from toolkit.engine.ops.rearranging import flip, pick
+from toolkit.engine.ops.selection import block
 from toolkit.engine.ops.sizes import require
 from toolkit.engine.ops.sorting import argsort
 from toolkit.engine.random import Seed
@@ -77,6 +79,21 @@ def categorical(logits: TensorLike, count: Size, seed: Seed) -> Tensor:
 def shuffle(x: TensorLike, axis: int, seed: Seed) -> Tensor:
     x = ops.convert(x)
     return pick(x, argsort(random.integers([ops.dims(x)[axis]], 0, 2**62, seed)), axis) if x.ndim else x
+
+
+def sometimes_flipped(images: Tensor, axis: int, seed: Seed) -> Tensor:
+    """Each image reversed along the axis with probability one half."""
+    coins = unit((*ops.dims(images)[:-3], 1, 1, 1), dtypes.float32, seed)
+    return ops.where(coins < 0.5, flip(images, axis), images)
+
+
+def random_block(x: Tensor, sizes: Sequence[Size], seed: Seed) -> Tensor:
+    require(len(sizes) == x.ndim, f"Cropping shape {x.shape} takes {x.ndim} sizes, not {len(sizes)}.")
+    pairs = list(zip(ops.dims(x), sizes))
+    spare = ops.convert([whole - part for whole, part in pairs])
+    require(spare >= 0, "Cannot crop a block of shape {} from shape {}.", sizes, ops.dims(x))
+    starts = integers((x.ndim,), 0, spare + 1, dtypes.int32, seed)
+    return block(x, [0 if whole is part else starts[axis] for axis, (whole, part) in enumerate(pairs)], sizes)
 
 
 # Marsaglia and Tsang's method accepts over 95% of its proposals, so this many all fail once in 1e13 draws.

@@ -173,6 +173,21 @@ def segment_mean(
     return segment_reduce("add", data, ids, count) / of_size(ops.maximum(segment_sizes(data, ids, count), 1))
 
 
+def segment_extreme(combine: str, data: TensorLike, ids: TensorLike) -> Tensor:
+    """Each segment's "maximum" or "minimum", and 0 for an empty one."""
+    data = ops.convert(data)
+    return ops.where(segment_sizes(data, ids) > 0, segment_reduce(combine, data, ids), 0)
+
+
+def stitch(indices: Sequence[TensorLike], data: Sequence[TensorLike]) -> Tensor:
+    """One tensor, with each slice of the data at its index."""
+    places = [integers(part) for part in indices]
+    rest = ops.dims(data[0])[places[0].ndim :]
+    rows = ops.concatenate([ops.reshape(part, (-1, *rest)) for part in data])
+    flat = ops.concatenate([flatten(part) for part in places])
+    return ops.scatter(ops.zeros((segment_count(flat), *rest), rows.dtype), flat, rows, accumulate=False)
+
+
 def bincount(values: TensorLike, weights: TensorLike, least: Size = 0, most: Size = None) -> Tensor:
     """For each row, along the last axis, the total weight of each whole number."""
     values = integers(values, "The values to count")

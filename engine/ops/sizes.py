@@ -9,7 +9,7 @@ from toolkit.engine import dtypes, ops
 from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.ops.dimensions import Size
 from toolkit.engine.ops.host import HostFunction
-from toolkit.engine.shapes import Spec
+from toolkit.engine.shapes import Spec, TensorShape
 from toolkit.engine.tensor import Operand, Tensor, TensorLike
 
 
@@ -52,6 +52,23 @@ def shape_vector(x: TensorLike) -> Tensor:
     """The shape as an int32 vector, even where tracing does not know the rank."""
     x = x if isinstance(x, Operand) else ops.convert(x)
     return _SHAPE(ops.convert(x))[0] if x.shape.rank is None else ops.convert(ops.dims(x), dtypes.int32)
+
+
+def ensure_shape(x: Tensor, wanted: TensorShape) -> Tensor:
+    """`x`, with its static shape refined. It raises, at run time if need be, unless the shape fits."""
+    if not wanted.is_compatible_with(x.shape):
+        raise InvalidArgumentError(f"Expected a tensor of shape {wanted}, but its shape is {x.shape}.")
+    if wanted.rank is None:
+        return x
+    actual = shape_vector(x)
+    message = f"Expected a tensor of shape {wanted}, but its shape is {{}}."
+    require(ops.dims(actual)[0] == wanted.rank, message, actual)
+    actual = ops.reshape(actual, (wanted.rank,))
+    merged = list(enumerate(wanted.merge_with(x.shape)))
+    for axis, length in merged:
+        if length is not None and (x.shape.rank is None or x.shape[axis] is None):
+            require(actual[axis] == length, message, actual)
+    return ops.reshape(x, [actual[axis] if length is None else length for axis, length in merged])
 
 
 def constant(value: Any, name: str) -> Any:

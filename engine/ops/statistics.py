@@ -9,6 +9,7 @@ from typing import Any
 
 from toolkit.engine import dtypes, ops
 from toolkit.engine.autodiff.indexed_slices import IndexedSlices
+from toolkit.engine.ops.arithmetic import truncated_divide
 from toolkit.engine.ops.creation import linspace
 from toolkit.engine.ops.dimensions import Size
 from toolkit.engine.ops.reduction import Axes
@@ -22,6 +23,15 @@ def widened(x: TensorLike) -> Tensor:
     """At least float32, since squares and sums soon overflow float16."""
     tensor = ops.as_float(x)
     return ops.cast(tensor, dtypes.promote(tensor.dtype, dtypes.float32))
+
+
+def mean_in_type(x: TensorLike, axis: Axes, keepdims: bool) -> Tensor:
+    """The mean, which for integers is rounded toward zero."""
+    x = ops.convert(x)
+    if not x.dtype.is_integer:
+        return ops.reduce_mean(x, axis, keepdims)
+    total = ops.reduce_sum(ops.cast(x, dtypes.int64), axis, keepdims)
+    return ops.cast(truncated_divide(total, ops.count(x, axis)), x.dtype)
 
 
 def moments(x: TensorLike, axis: Axes = None, keepdims: bool = False) -> tuple[Tensor, Tensor]:

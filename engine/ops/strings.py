@@ -84,3 +84,19 @@ def _parsed(text: bytes, dtype: dtypes.DType) -> Any:
 
 def to_number(x: TensorLike, dtype: Any) -> Tensor:
     return each("to_number", functools.partial(_parsed, dtype=dtypes.as_dtype(dtype)), as_text(x), dtype=dtype)
+
+
+def summarized(array: Array, edge: int, depth: int = 0) -> str:
+    """The values as TensorFlow prints them, with `edge` of them at each end of an axis, or all if it is negative."""
+    if not array.ndim:
+        item = array[()]
+        if isinstance(item, bytes):
+            return f'"{decoded(item)}"' if depth else decoded(item)
+        if array.dtype.kind != "f":
+            return str(item + 0)
+        short, full = (f"{item:.{digits}g}" for digits in ((15, 17) if array.itemsize == 8 else (6, 9)))
+        return short if array.dtype.type(short) == item else full
+    is_cut = 0 <= edge < len(array) / 2
+    positions = [*range(edge), None, *range(len(array) - edge, len(array))] if is_cut else range(len(array))
+    parts = ["..." if position is None else summarized(array[position, ...], edge, depth + 1) for position in positions]
+    return f"[{(chr(10) * (array.ndim - 1) + ' ' * (depth + 1 if array.ndim > 1 else 1)).join(parts)}]"

@@ -17,6 +17,7 @@ from toolkit.engine.context import state
 from toolkit.engine.dispatch import apply_all
 from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.op import CALLS_PYTHON, WORLD, Effects, HostOnly, Op
+from toolkit.engine.ops.strings import encoded, summarized
 from toolkit.engine.shapes import Spec, TensorShape
 from toolkit.engine.tensor import Array, Operand, Tensor
 from toolkit.engine.tracing import explicit
@@ -208,27 +209,12 @@ def print_values(
 
     def show(arrays: Sequence[Array]) -> None:
         remaining = iter(arrays)
-        shown = [_Text(_format(next(remaining), edge)) if isinstance(leaf, Operand) else leaf for leaf in leaves]
-        _write(sep.join(map(str, nest.assemble(structure, shown))) + end, output_stream)
+        shown = [_Text(summarized(next(remaining), edge)) if isinstance(leaf, Operand) else leaf for leaf in leaves]
+        text = sep.join(map(str, nest.assemble(structure, shown))) + end
+        _write(encoded(text).decode(errors="backslashreplace"), output_stream)
 
     apply_all(Print(show), [ops.convert(leaf) for leaf in leaves if isinstance(leaf, Operand)])
     return explicit.last_operation()
-
-
-def _format(array: Array, edge: int, depth: int = 0) -> str:
-    if not array.ndim:
-        item = array[()]
-        if isinstance(item, bytes):
-            text = item.decode(errors="backslashreplace")
-            return f'"{text}"' if depth else text
-        if array.dtype.kind != "f":
-            return str(item + 0)
-        short, full = (f"{item:.{digits}g}" for digits in ((15, 17) if array.itemsize == 8 else (6, 9)))
-        return short if array.dtype.type(short) == item else full
-    is_cut = 0 <= edge < len(array) / 2
-    positions = [*range(edge), None, *range(len(array) - edge, len(array))] if is_cut else range(len(array))
-    parts = ["..." if position is None else _format(array[position, ...], edge, depth + 1) for position in positions]
-    return f"[{(chr(10) * (array.ndim - 1) + ' ' * (depth + 1 if array.ndim > 1 else 1)).join(parts)}]"
 
 
 def _write(text: str, stream: Any) -> None:

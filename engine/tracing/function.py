@@ -21,7 +21,7 @@ from toolkit.engine.tracing.concrete import TENSOR_LIKE, Trace
 from toolkit.engine.tracing.concrete_function import ConcreteFunction
 from toolkit.engine.tracing.guarded import guarded_trace
 
-__all__ = ["Function", "function", "functions_run_eagerly", "guarded_trace", "run_functions_eagerly"]
+__all__ = ["Function", "function", "functions_run_eagerly", "run_functions_eagerly"]
 
 _eagerly = False
 

@@ -66,6 +66,12 @@ class Run:
     def within(self, *steps: int) -> Run:
         return Run(self.passes, (*self.path, *steps), self.workers, self.on_error, self.sampling)
 
+    def report(self, error: Exception) -> None:
+        """Raises the error, unless `ignore_errors` comes later in the pipeline."""
+        if self.on_error is None:
+            raise error
+        self.on_error(error)
+
     def key(self, stream: Stream) -> tuple[int, ...]:
         return stream.seed, self.passes.get(stream, 0), *self.path
 

@@ -36,9 +36,7 @@ class FileRecords(Stage):
                 try:
                     yield from map(elements.text, self.read(path))
                 except OpError as error:
-                    if run.on_error is None:
-                        raise
-                    run.on_error(error)
+                    run.report(error)
 
 
 class _FileDataset(Dataset):

@@ -222,11 +222,7 @@ def dynamic_partition(data: TensorLike, partitions: TensorLike, num_partitions: 
 
 def dynamic_stitch(indices: Sequence[TensorLike], data: Sequence[TensorLike], name: Name = None) -> Tensor:
     """One tensor, with each slice of the data at its index."""
-    places = [selection.integers(part) for part in indices]
-    rest = ops.dims(data[0])[places[0].ndim :]
-    rows = ops.concatenate([ops.reshape(part, (-1, *rest)) for part in data])
-    flat = ops.concatenate([rearranging.flatten(part) for part in places])
-    return ops.scatter(ops.zeros((selection.segment_count(flat), *rest), rows.dtype), flat, rows, accumulate=False)
+    return selection.stitch(indices, data)
 
 
 def unravel_index(indices: TensorLike, dims: Any, name: Name = None) -> Tensor:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from toolkit.engine import IndexedSlices, Operand, Symbol, Tensor, TensorShape, dtypes, ops
-from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.nest import Composite
 from toolkit.engine.ops import creation, sizes
 from toolkit.engine.shapes import broadcast_shapes
@@ -154,20 +153,7 @@ def rank(input: TensorLike, name: Name = None) -> Tensor:
 
 def ensure_shape(x: TensorLike, shape: Any, name: Name = None) -> Tensor:
     """`x`, with its static shape refined. It raises, at run time if need be, unless the shape fits."""
-    x, wanted = ops.identity(x), TensorShape(shape)
-    if not wanted.is_compatible_with(x.shape):
-        raise InvalidArgumentError(f"Expected a tensor of shape {wanted}, but its shape is {x.shape}.")
-    if wanted.rank is None:
-        return ops.convert(x)
-    actual = sizes.shape_vector(x)
-    message = f"Expected a tensor of shape {wanted}, but its shape is {{}}."
-    sizes.require(ops.dims(actual)[0] == wanted.rank, message, actual)
-    actual = ops.reshape(actual, (wanted.rank,))
-    merged = list(enumerate(wanted.merge_with(x.shape)))
-    for axis, length in merged:
-        if length is not None and (x.shape.rank is None or x.shape[axis] is None):
-            sizes.require(actual[axis] == length, message, actual)
-    return ops.reshape(x, [actual[axis] if length is None else length for axis, length in merged])
+    return sizes.ensure_shape(ops.identity(x), TensorShape(shape))
 
 
 def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from toolkit.engine import Tensor, registry
+from toolkit.engine import Tensor, ops, registry
 from toolkit.engine.ops.sizes import constant
 from toolkit.engine.tensor import TensorLike
 
@@ -64,3 +64,9 @@ def choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
         if isinstance(value, str) and value.lower() == option.lower():
             return option
     raise ValueError(f"`{name}` must be one of {', '.join(choices)}, but is {value!r}.")
+
+
+def whole_table(params: Any) -> TensorLike:
+    """An embedding table, which may be given as a list of its consecutive parts."""
+    parted = isinstance(params, (list, tuple)) and all(hasattr(part, "shape") for part in params)
+    return ops.concatenate(params) if parted else params

@@ -22,9 +22,9 @@ from toolkit.engine.ops import boxes as box_ops
 from toolkit.engine.ops import color, filters, rearranging, sampling, selection
 from toolkit.engine.ops import image as imaging
 from toolkit.engine.ops.cumulative import differences
-from toolkit.engine.ops.image import as_images, extent
+from toolkit.engine.ops.image import as_images
 from toolkit.engine.ops.seeded_streams import stream
-from toolkit.engine.ops.sizes import larger, require, smaller
+from toolkit.engine.ops.sizes import require
 from toolkit.engine.random import Seed
 from toolkit.engine.tensor import TensorLike
 from toolkit.tf._spelling import Name
@@ -59,30 +59,20 @@ def resize(
     name: Name = None,
 ) -> Tensor:
     """The images at another (height, width), or as large as fits it. All methods but "nearest" give float32."""
-    x, size = as_images(images), ops.as_sizes(size)
-    if preserve_aspect_ratio:
-        (height, width), (tall, wide) = extent(x), size
-        size = (
-            smaller(tall, (2 * height * wide + width) // (2 * width)),
-            smaller(wide, (2 * width * tall + height) // (2 * height)),
-        )
-    return imaging.resize(
-        ops.cast(x, dtypes.float32) if x.dtype.is_floating and method != "nearest" else x, size, method, antialias
-    )
+    x = as_images(images)
+    size = imaging.size_within(x, ops.as_sizes(size)) if preserve_aspect_ratio else size
+    return imaging.resize(_for_resizing(x, method), size, method, antialias)
+
+
+def _for_resizing(x: Tensor, method: str) -> Tensor:
+    return ops.cast(x, dtypes.float32) if x.dtype.is_floating and method != "nearest" else x
 
 
 def resize_with_pad(
     image: TensorLike, target_height: Any, target_width: Any, method: str = "bilinear", antialias: bool = False
 ) -> Tensor:
     """The image as large as fits the target, in the middle of a black canvas."""
-    height, width = extent(x := as_images(image))
-    size = (
-        smaller(target_height, height * target_width // width),
-        smaller(target_width, width * target_height // height),
-    )
-    top = larger(target_height * width - height * target_width, 0) // (2 * width)
-    left = larger(target_width * height - width * target_height, 0) // (2 * height)
-    return imaging.place(resize(x, size, method, antialias=antialias), top, left, target_height, target_width)
+    return imaging.letterbox(_for_resizing(as_images(image), method), target_height, target_width, method, antialias)
 
 
 def resize_with_crop_or_pad(image: TensorLike, target_height: Any, target_width: Any) -> Tensor:
@@ -106,17 +96,7 @@ def pad_to_bounding_box(
 
 def central_crop(image: TensorLike, central_fraction: TensorLike) -> Tensor:
     """The middle part, of about this fraction of the height and of the width."""
-    require(
-        (central_fraction > 0) & (central_fraction <= 1), "The fraction must be in (0, 1], not {}.", central_fraction
-    )
-
-    def margin(size: Any) -> Any:
-        if isinstance(size, int) and isinstance(central_fraction, (int, float)):
-            return int((size - size * central_fraction) / 2)
-        return ops.cast((size - size * ops.cast(central_fraction, dtypes.float64)) / 2, dtypes.int32)
-
-    height, width = extent(x := as_images(image))
-    return imaging.crop(x, top := margin(height), left := margin(width), height - 2 * top, width - 2 * left)
+    return imaging.central_crop(as_images(image), central_fraction)
 
 
 def crop_and_resize(
@@ -328,31 +308,19 @@ def random_saturation(image: TensorLike, lower: TensorLike, upper: TensorLike, s
     return adjust_saturation(image, _between(lower, upper, seed))
 
 
-def _sometimes_flipped(x: Tensor, axis: int, seed: Seed) -> Tensor:
-    coins = sampling.unit((*ops.dims(x)[:-3], 1, 1, 1), dtypes.float32, stream(seed))
-    return ops.where(coins < 0.5, rearranging.flip(x, axis), x)
-
-
 def random_flip_left_right(image: TensorLike, seed: Seed = None) -> Tensor:
     """Mirrors each image with probability one half."""
-    return _sometimes_flipped(as_images(image), -2, seed)
+    return sampling.sometimes_flipped(as_images(image), -2, stream(seed))
 
 
 def random_flip_up_down(image: TensorLike, seed: Seed = None) -> Tensor:
     """Turns each image upside down with probability one half."""
-    return _sometimes_flipped(as_images(image), -3, seed)
+    return sampling.sometimes_flipped(as_images(image), -3, stream(seed))
 
 
 def random_crop(value: TensorLike, size: Any, seed: Seed = None, name: Name = None) -> Tensor:
     """A block of this size, from a random place."""
-    x, size = ops.convert(value), ops.as_sizes(size)
-    require(len(size) == x.ndim, f"Cropping shape {x.shape} takes {x.ndim} sizes, not {len(size)}.")
-    spare = ops.convert([whole - part for whole, part in zip(ops.dims(x), size)])
-    require(spare >= 0, "Cannot crop a block of shape {} from shape {}.", size, ops.dims(x))
-    starts = sampling.integers((x.ndim,), 0, spare + 1, dtypes.int32, stream(seed))
-    return selection.block(
-        x, [0 if whole is part else starts[axis] for axis, (whole, part) in enumerate(zip(ops.dims(x), size))], size
-    )
+    return sampling.random_block(ops.convert(value), ops.as_sizes(size), stream(seed))
 
 
 # A pair of integers as the seed makes any of these a pure function.

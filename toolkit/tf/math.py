@@ -188,17 +188,11 @@ def l2_normalize(x: TensorLike, axis: Any = None, epsilon: float = 1e-12, name: 
     return statistics.normalize(x, constant(axis, "axis"), epsilon**0.5)
 
 
-def _mean(x: TensorLike, axis: Any, keepdims: bool) -> Tensor:
-    x = ops.convert(x)
-    if not x.dtype.is_integer:
-        return ops.reduce_mean(x, axis, keepdims)
-    total = ops.reduce_sum(ops.cast(x, dtypes.int64), axis, keepdims)
-    return ops.cast(arithmetic.truncated_divide(total, ops.count(x, axis)), x.dtype)
-
-
 reduce_sum = reduction("reduce_sum", ops.reduce_sum, "The sum over some axes, by default all.")
 reduce_prod = reduction("reduce_prod", ops.reduce_prod, "The product over some axes, by default all.")
-reduce_mean = reduction("reduce_mean", _mean, "The mean over some axes. For integers, it is rounded toward zero.")
+reduce_mean = reduction(
+    "reduce_mean", statistics.mean_in_type, "The mean over some axes. For integers, it is rounded toward zero."
+)
 reduce_max = reduction("reduce_max", ops.reduce_max, "The largest element. Ties share the gradient.")
 reduce_min = reduction("reduce_min", ops.reduce_min, "The smallest element. Ties share the gradient.")
 reduce_any = reduction("reduce_any", ops.reduce_any, "Whether any element is true.")
@@ -360,18 +354,14 @@ def segment_mean(data: TensorLike, segment_ids: TensorLike, name: Name = None) -
     return ops.cast(selection.segment_mean(data, segment_ids), data.dtype)
 
 
-def _extreme(combine: str, data: Tensor, ids: TensorLike) -> Tensor:
-    return ops.where(selection.segment_sizes(data, ids) > 0, selection.segment_reduce(combine, data, ids), 0)
-
-
 def segment_max(data: TensorLike, segment_ids: TensorLike, name: Name = None) -> Tensor:
     """The largest of the rows that share an id, and 0 for an empty segment."""
-    return _extreme("maximum", ops.convert(data), segment_ids)
+    return selection.segment_extreme("maximum", data, segment_ids)
 
 
 def segment_min(data: TensorLike, segment_ids: TensorLike, name: Name = None) -> Tensor:
     """The smallest of the rows that share an id, and 0 for an empty segment."""
-    return _extreme("minimum", ops.convert(data), segment_ids)
+    return selection.segment_extreme("minimum", data, segment_ids)
 
 
 saved_as_activations(log_sigmoid, log_softmax, sigmoid, softmax, softplus, softsign, tanh)

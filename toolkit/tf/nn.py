@@ -16,7 +16,7 @@ from toolkit.engine.shapes import normalize_axis
 from toolkit.engine.tensor import TensorLike
 from toolkit.layers import activations
 from toolkit.tf._candidates import nce_loss, sampled_softmax_loss
-from toolkit.tf._spelling import Name, choice, described, saved_as_activations
+from toolkit.tf._spelling import Name, choice, described, saved_as_activations, whole_table
 from toolkit.tf.math import (
     in_top_k,
     l2_normalize,
@@ -334,13 +334,10 @@ def bias_add(value: TensorLike, bias: TensorLike, data_format: str | None = None
 
 def embedding_lookup(params: Any, ids: TensorLike, max_norm: TensorLike = None, name: Name = None) -> Tensor:
     """The rows of a table, or of a list of its consecutive parts, each scaled down to a norm of at most `max_norm`."""
-    parted = isinstance(params, (list, tuple)) and all(hasattr(part, "shape") for part in params)
-    rows = ops.gather(ops.concatenate(params) if parted else params, ids)
-    return (
-        rows
-        if max_norm is None
-        else ops.convert(statistics.clip_by_norm(rows, max_norm, range(len(ops.dims(ids)), rows.ndim)))
-    )
+    rows = ops.gather(whole_table(params), ids)
+    if max_norm is None:
+        return rows
+    return ops.convert(statistics.clip_by_norm(rows, max_norm, range(len(ops.dims(ids)), rows.ndim)))
 
 
 def dropout(x: TensorLike, rate: TensorLike, noise_shape: Any = None, seed: Seed = None, name: Name = None) -> Tensor:

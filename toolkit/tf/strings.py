@@ -4,17 +4,12 @@ from __future__ import annotations
 
 import builtins
 import functools
-import re
-import sys
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from toolkit.engine import Tensor, dtypes, ops
 from toolkit.engine.errors import InvalidArgumentError
-from toolkit.engine.ops import strings
+from toolkit.engine.ops import regex, strings
 from toolkit.engine.ops.host import HostFunction
 from toolkit.engine.ops.sizes import constant
 from toolkit.engine.ops.strings import as_text, decoded, each, encoded, pieces
@@ -62,24 +57,8 @@ def format(template: str, inputs: Any, placeholder: str = "{}", summarize: int =
     if len(texts) != len(tensors) + 1:
         raise ValueError(f"The template has {len(texts) - 1} placeholders, but there are {len(tensors)} inputs.")
 
-    def item(value: Any) -> str:
-        return (
-            f'"{decoded(value)}"'
-            if isinstance(value, bytes)
-            else f"{value:.9g}"
-            if isinstance(value, np.floating)
-            else str(int(value))
-        )
-
-    def shown(x: Array) -> str:
-        if isinstance(x[()], bytes):
-            return decoded(x.item())
-        return np.array2string(
-            x, sys.maxsize, formatter={"all": item}, threshold=0 if summarize >= 0 else x.size, edgeitems=summarize
-        )
-
     def filled(*arrays: Array) -> bytes:
-        return encoded("".join(text + shown(x) for text, x in zip(texts, arrays)) + texts[-1])
+        return encoded("".join(text + strings.summarized(x, summarize) for text, x in zip(texts, arrays)) + texts[-1])
 
     return HostFunction("format", filled, lambda *_: Spec((), dtypes.string))(*tensors)[0]
 
@@ -144,44 +123,16 @@ def strip(input: TensorLike, name: Name = None) -> Tensor:
     return each("strip", bytes.strip, as_text(input))
 
 
-_POSIX_CLASSES = {
-    "alnum": "0-9A-Za-z", "alpha": "A-Za-z", "ascii": r"\x00-\x7f", "blank": r"\t ", "cntrl": r"\x00-\x1f\x7f",
-    "digit": "0-9", "graph": "!-~", "lower": "a-z", "print": " -~", "punct": r"!-/:-@\[-`{-~", "space": r"\s",
-    "upper": "A-Z", "word": r"\w", "xdigit": "0-9A-Fa-f",
-}  # fmt: skip
-
-
-@functools.lru_cache(256)
-def _compiled(pattern: bytes) -> re.Pattern[str]:
-    """RE2's syntax as far as Python's `re` goes: `\\w` and its kin are ASCII, and POSIX classes are spelled out."""
-    spelled = re.sub(r"\[:(\w+):\]", lambda found: _POSIX_CLASSES.get(found[1], found[0]), decoded(pattern))
-    try:
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            return re.compile(spelled, re.ASCII)
-    except re.error as error:
-        raise InvalidArgumentError(f"Cannot use the pattern {decoded(pattern)!r}: {error}.") from None
-
-
 def regex_full_match(input: TensorLike, pattern: TensorLike, name: Name = None) -> Tensor:
     """Whether the whole of each string matches."""
-
-    def matches(text: bytes, pattern: bytes) -> bool:
-        return bool(_compiled(pattern).fullmatch(decoded(text)))
-
-    return each("regex_full_match", matches, as_text(input), as_text(pattern), dtype=dtypes.bool_)
+    return each("regex_full_match", regex.matches, as_text(input), as_text(pattern), dtype=dtypes.bool_)
 
 
 def regex_replace(
     input: TensorLike, pattern: TensorLike, rewrite: TensorLike, replace_global: bool = True, name: Name = None
 ) -> Tensor:
     """Replaces every match, or the first. In `rewrite`, a backslash and a digit stand for that group."""
-
-    def replace(text: bytes, pattern: bytes, rewrite: bytes) -> bytes:
-        template = re.sub(
-            r"\\(.)", lambda found: rf"\g<{found[1]}>" if found[1].isdigit() else found[0], decoded(rewrite)
-        )
-        return encoded(_compiled(pattern).sub(template, decoded(text), count=int(not replace_global)))
-
+    replace = functools.partial(regex.replace, everywhere=replace_global)
     return each("regex_replace", replace, as_text(input), as_text(pattern), as_text(rewrite))
 
 

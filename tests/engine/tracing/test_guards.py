@@ -11,7 +11,7 @@ import pytest
 import toolkit
 from toolkit import tf
 from toolkit.engine.errors import PythonStateWarning, RetracingWarning
-from toolkit.engine.tracing.function import guarded_trace
+from toolkit.engine.tracing.guarded import guarded_trace
 
 pytestmark = pytest.mark.filterwarnings("error")
 ONE = tf.constant(1.0)

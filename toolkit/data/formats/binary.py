@@ -17,6 +17,7 @@ from toolkit.data.formats.host import READS_FILES, WRITES_FILES, on_host, string
 from toolkit.engine import Spec, Tensor, as_dtype, dtypes, ops
 from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.files import write_atomically
+from toolkit.engine.ops.strings import each
 from toolkit.engine.tensor import Array, TensorLike
 
 _TEXT = Spec((), dtypes.string)
@@ -135,14 +136,10 @@ def parse_tensor(serialized: TensorLike, out_type: Any, name: str | None = None)
     return on_host("ParseTensor", parse, [strings(serialized, "serialized", scalar=True)], [Spec(None, dtype)])[0]
 
 
-def _each_string(name: str, function: Any, value: TensorLike) -> Tensor:
-    tensor = strings(value, "input")
-    return on_host(name, lambda array: [np.frompyfunc(function, 1, 1)(array)], [tensor], [tensor.spec])[0]
-
-
 def encode_base64(input: TensorLike, pad: bool = False, name: str | None = None) -> Tensor:
     """Each string in the base 64 of URLs."""
-    return _each_string("EncodeBase64", lambda item: base64.urlsafe_b64encode(item).rstrip(b"" if pad else b"="), input)
+    unwanted = b"" if pad else b"="
+    return each("EncodeBase64", lambda item: base64.urlsafe_b64encode(item).rstrip(unwanted), strings(input, "input"))
 
 
 def decode_base64(input: TensorLike, name: str | None = None) -> Tensor:
@@ -154,4 +151,4 @@ def decode_base64(input: TensorLike, name: str | None = None) -> Tensor:
         except binascii.Error as error:
             raise InvalidArgumentError(f"{item[:40]!r} is not base 64: {error}.") from None
 
-    return _each_string("DecodeBase64", decode, input)
+    return each("DecodeBase64", decode, strings(input, "input"))

@@ -98,9 +98,8 @@ class CsvRows(Stage):
                     values = [parse(row.cells[place]) for parse, place in readers]
                 except ValueError as cause:
                     error = cause if isinstance(cause, InvalidArgumentError) else table.file.error(row.line, str(cause))
-                    if run.on_error is None:
-                        raise error from None
-                    run.on_error(error)
+                    error.__suppress_context__ = True
+                    run.report(error)
                 else:
                     yield values
 

@@ -127,9 +127,7 @@ class Generator(Stage):
                 index += 1
         except Exception as error:
             error.add_note(f"Raised by `{name_of(self.generator)}` in `from_generator`, on element {index}.")
-            if run.on_error is None:
-                raise
-            run.on_error(error)
+            run.report(error)
 
 
 def _conform(value: Any, signature: Any) -> Element:
