@@ -25,6 +25,7 @@ _PACKAGES = {
     "keras.losses": "toolkit.losses",
     "keras.metrics": "toolkit.metrics",
     "keras.ops": "toolkit.ops",
+    "keras.utils": "toolkit.utils",
 }
 _builtins: dict[tuple[str, str], Any] = {}
 _homes: dict[Any, tuple[str, str]] = {}

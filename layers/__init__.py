@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from toolkit.layers.activation_layers import PReLU as PReLU
     from toolkit.layers.activation_layers import ReLU as ReLU
     from toolkit.layers.activation_layers import Softmax as Softmax
+    from toolkit.layers.activation_layers import ThresholdedReLU as ThresholdedReLU
     from toolkit.layers.attention.multi_head import GroupQueryAttention as GroupQueryAttention
     from toolkit.layers.attention.multi_head import MultiHeadAttention as MultiHeadAttention
     from toolkit.layers.attention.single_head import AdditiveAttention as AdditiveAttention
@@ -114,8 +115,11 @@ if TYPE_CHECKING:
     from toolkit.layers.preprocessing.categories import CategoryEncoding as CategoryEncoding
     from toolkit.layers.preprocessing.categories import Discretization as Discretization
     from toolkit.layers.preprocessing.geometric import RandomFlip as RandomFlip
+    from toolkit.layers.preprocessing.geometric import RandomHeight as RandomHeight
     from toolkit.layers.preprocessing.geometric import RandomRotation as RandomRotation
+    from toolkit.layers.preprocessing.geometric import RandomShear as RandomShear
     from toolkit.layers.preprocessing.geometric import RandomTranslation as RandomTranslation
+    from toolkit.layers.preprocessing.geometric import RandomWidth as RandomWidth
     from toolkit.layers.preprocessing.geometric import RandomZoom as RandomZoom
     from toolkit.layers.preprocessing.hashing import HashedCrossing as HashedCrossing
     from toolkit.layers.preprocessing.hashing import Hashing as Hashing
@@ -167,7 +171,7 @@ if TYPE_CHECKING:
     from toolkit.layers.wrapper import Wrapper as Wrapper
 
 _FAMILIES = {
-    "activation_layers": "Activation ELU LeakyReLU PReLU ReLU Softmax",
+    "activation_layers": "Activation ELU LeakyReLU PReLU ReLU Softmax ThresholdedReLU",
     "attention.multi_head": "GroupQueryAttention GroupQueryAttention MultiHeadAttention",
     "attention.single_head": "AdditiveAttention Attention",
     "borders": "Cropping1D Cropping2D Cropping3D ZeroPadding1D ZeroPadding2D ZeroPadding3D",
@@ -208,7 +212,9 @@ _FAMILIES = {
         "MaxPool3D MaxPooling1D MaxPooling2D MaxPooling3D"
     ),
     "preprocessing.categories": "CategoryEncoding Discretization",
-    "preprocessing.geometric": "RandomFlip RandomRotation RandomTranslation RandomZoom",
+    "preprocessing.geometric": """
+        RandomFlip RandomHeight RandomRotation RandomShear RandomTranslation RandomWidth RandomZoom
+    """,
     "preprocessing.hashing": "HashedCrossing Hashing",
     "preprocessing.lookups": "IntegerLookup StringLookup",
     "preprocessing.mixing": "CutMix MixUp RandomErasing",

@@ -46,6 +46,20 @@ class ReLU(Layer):
 
 
 @builtin("keras.layers")
+@builtin("keras._legacy.layers")
+class ThresholdedReLU(Layer):
+    """`x` above `theta`, and 0 elsewhere. Keras 2's spelling of `ReLU(threshold=theta)`."""
+
+    def __init__(self, theta: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.theta = require_number("theta", theta, 0)
+        self.supports_masking = True
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return activations.relu(inputs, threshold=self.theta)
+
+
+@builtin("keras.layers")
 class LeakyReLU(Layer):
     """`x` where it is positive, and `negative_slope * x` elsewhere. The slope's older name is `alpha`."""
 

@@ -12,18 +12,26 @@ from toolkit.engine.config import (
 )
 from toolkit.engine.defaults import epsilon, floatx, image_data_format, set_epsilon, set_floatx, set_image_data_format
 from toolkit.engine.frames import warn_user
+from toolkit.engine.messages import (
+    disable_interactive_logging,
+    enable_interactive_logging,
+    is_interactive_logging_enabled,
+)
 from toolkit.layers.dtype_policy import global_policy as dtype_policy
 from toolkit.layers.dtype_policy import set_global_policy as set_dtype_policy
 
 __all__ = [
     "backend",
     "cache_dir",
+    "disable_interactive_logging",
     "disable_traceback_filtering",
     "dtype_policy",
+    "enable_interactive_logging",
     "enable_unsafe_deserialization",
     "epsilon",
     "floatx",
     "image_data_format",
+    "is_interactive_logging_enabled",
     "is_traceback_filtering_enabled",
     "set_backend",
     "set_cache_dir",

@@ -1,4 +1,4 @@
-"""Augmentations that move pixels. Each image gets its own draw, which its segmentation mask follows."""
+"""Augmentations that move pixels. An image's segmentation mask moves with it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from toolkit.engine import Tensor, ops
+from toolkit.engine import Tensor, ops, random
 from toolkit.engine.arguments import require_choice
 from toolkit.engine.ops import image
 from toolkit.engine.ops.rearranging import flip
@@ -150,3 +150,70 @@ class RandomTranslation(_Warp):
         height, width = image.extent(images)
         down, right = self._amounts(images, self.height_factor), self._amounts(images, self.width_factor)
         return y - down * height, x - right * width
+
+
+@builtin("keras.layers")
+class RandomShear(_Warp):
+    """Slants each image about its top left corner, by random slopes that share a random sign."""
+
+    def __init__(
+        self,
+        x_factor: Factor = 0.0,
+        y_factor: Factor = 0.0,
+        interpolation: str = "bilinear",
+        fill_mode: str = "reflect",
+        fill_value: float = 0.0,
+        data_format: str | None = None,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(fill_mode, interpolation, seed, fill_value, data_format, **kwargs)
+        self.x_factor, self.y_factor = x_factor, y_factor  # As given, since Keras refuses a pair with a negative bound.
+        self._slopes = require_interval("x_factor", x_factor, -1, 1), require_interval("y_factor", y_factor, -1, 1)
+
+    def _draw(self, images: Tensor) -> Any:
+        sign = ops.where(self._amounts(images, (0, 1)) < 0.5, -1.0, 1.0)
+        across, down = (sign * self._amounts(images, bounds) for bounds in self._slopes)
+        y, x = image.pixel_grid(images)
+        return y + down * x, x + across * y
+
+
+class _Stretch(RandomImageLayer):
+    _axis: int  # 0 for the height, and 1 for the width.
+
+    def __init__(self, factor: Factor, interpolation: str = "bilinear", seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(seed, "channels_last", **kwargs)
+        self.factor = require_interval("factor", factor, -1, math.inf)
+        self.interpolation = require_choice("interpolation", interpolation, *image.METHODS)
+
+    def _draw(self, images: Tensor) -> Any:
+        size: list[Any] = list(image.extent(images))
+        low, high = self.factor
+        scale = 1 + low + (high - low) * random.uniform((), self.generator)
+        size[self._axis] = ops.maximum(ops.cast(scale * ops.cast(size[self._axis], "float32"), "int32"), 1)
+        return size
+
+    def _images(self, images: Tensor, drawn: Any) -> Tensor:
+        return image.resize(images, drawn, self.interpolation)
+
+    def _masks(self, masks: Tensor, drawn: Any) -> Tensor:
+        return image.resize(masks, drawn, "nearest")
+
+    def _base_config(self) -> dict[str, Any]:
+        return {key: value for key, value in super()._base_config().items() if key != "data_format"}
+
+
+@builtin("keras.layers")
+@builtin("keras._legacy.layers")
+class RandomHeight(_Stretch):
+    """Keras 2's layer that makes a whole batch taller by a random fraction, or shorter by a negative one."""
+
+    _axis = 0
+
+
+@builtin("keras.layers")
+@builtin("keras._legacy.layers")
+class RandomWidth(_Stretch):
+    """Keras 2's layer that makes a whole batch wider by a random fraction, or narrower by a negative one."""
+
+    _axis = 1

@@ -63,3 +63,31 @@ def test_loss_functions_of_symbolic_tensors(keras, expect):
 
 def test_tensors_in_f_strings(tf, expect):
     expect(f"{tf.constant(1.5)} {tf.constant(3)} {tf.constant([1.0, 2.0])} {tf.constant('a')} {tf.constant(0.1):.3f}")
+
+
+def test_source_inputs(keras, expect):
+    a, b, c = (keras.Input((2,), name=name) for name in "abc")
+    y = keras.layers.Add()([keras.layers.Dense(2)(b) * a, b])
+    expect([[x.name for x in keras.utils.get_source_inputs(end)] for end in (y, c)])
+
+
+def test_shear_goes_both_ways(keras, expect):
+    images = np.arange(24, dtype="float32").reshape(1, 4, 6, 1).repeat(32, 0)
+    sheared = np.asarray(keras.layers.RandomShear((0.25, 0.25), (0.1, 0.1), seed=0)(images))
+    expect(sheared[[sheared[:, 2, 2].argmin(), sheared[:, 2, 2].argmax()]])
+
+
+def test_quiet_logging(keras, expect, capsys):
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    keras.utils.disable_interactive_logging()
+    try:
+        schedule = keras.callbacks.LearningRateScheduler(lambda epoch: 0.1, verbose=1)
+        model.fit(np.ones((2, 2)), np.ones(2), epochs=2, callbacks=[schedule])
+        model.predict(np.ones((2, 2)))
+        model.summary()
+        expect([keras.config.is_interactive_logging_enabled(), capsys.readouterr().out])
+    finally:
+        keras.config.enable_interactive_logging()
+    model.predict(np.ones((2, 2)))
+    expect("1/1" in capsys.readouterr().out)

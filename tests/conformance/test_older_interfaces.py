@@ -24,6 +24,10 @@ CALLS = {
     "batch_dot": (X, P.transpose(0, 2, 1)),
     "batch_dot/axes": (X, IMAGES, (2, 1)),
     "batch_dot/vectors": (X[0], P[0]),
+    "map_fn": (lambda row: row * row, X),
+    "resize_images": (IMAGES, 2, 1, "channels_last", "bilinear"),
+    "spatial_2d_padding": (IMAGES, ((1, 0), (0, 2))),
+    "temporal_padding": (X, (2, 0)),
     "bias_add": (X, P[0, :, 0], "channels_first"),
     "binary_crossentropy": (P[::-1], P),
     "cast": (X, "int32"),
@@ -117,3 +121,24 @@ def test_version_1_argument_names(tf, expect):
     expect([v1.nn.softmax(X, dim=1), v1.nn.l2_normalize(X, dim=1)])
     expect(v1.nn.conv2d(IMAGES, filter=IMAGES.reshape(2, 2, 3, 8), strides=[1, 1, 1, 1], padding="SAME"))
     expect(v1.nn.max_pool(value=IMAGES, ksize=[1, 2, 2, 1], strides=[1, 2, 2, 1], padding="SAME"))
+
+
+def test_values_in_batches(tf, expect):
+    K = tf.keras.backend
+    with K.name_scope("pair"):
+        variables = [K.variable([1.0, 2.0]), K.variable(3.0)]
+    K.batch_set_value(zip(variables, [[4, 5], 6]))
+    expect(K.batch_get_value(variables))
+
+
+def test_short_names_of_metrics(tf, expect):
+    names = "KLD MAE MAPE MSE MSLE kld kullback_leibler_divergence logcosh mae mape mse msle"
+    expect([getattr(tf.keras.metrics, name)(P[0], P[1]) for name in names.split()])
+    expect([tf.keras.losses.logcosh(P[0], P[1]), tf.keras.losses.kullback_leibler_divergence(P[0], P[1])])
+
+
+def test_layers_that_only_tf_keras_has(tf, expect):
+    layers = tf.keras.layers
+    expect(layers.ThresholdedReLU(0.5)(X))
+    expect([layers.RandomHeight((0.6, 0.6))(IMAGES[:1]), layers.RandomWidth((-0.4, -0.4))(IMAGES[:1])])
+    expect(layers.RandomWidth(0.9)(IMAGES[:1], training=False))

@@ -111,6 +111,7 @@ CASES = {
     "Permute": case((3, 1, 2), on=IMAGE, any_length=True),
     "RepeatVector": case(2, on=VECTOR),
     "Activation": case("gelu", on=VECTOR),
+    "ThresholdedReLU": case(0.5, on=VECTOR),
     "ReLU": case(1.0, 0.1, on=VECTOR),
     "LeakyReLU": case(on=VECTOR),
     "ELU": case(on=VECTOR),
@@ -154,6 +155,7 @@ CASES = {
     },
     "RandomColorJitter": case(brightness_factor=0.2, contrast_factor=0.2, hue_factor=0.2, on=PHOTOS),
     "RandomPosterization": case(4, on=PHOTOS),
+    **{name: case(0.3, on=PHOTOS) for name in ("RandomHeight", "RandomShear", "RandomWidth")},
     "RandomTranslation": case(0.3, 0.2, on=PHOTOS),
     "Solarization": case(0.2, 0.5, on=PHOTOS),
 }
@@ -236,7 +238,9 @@ def test_config_gives_an_equal_layer(name):
 def test_symbolic_outputs_describe_the_real_ones(name):
     model, inputs = as_model(name)
     for symbol, real in zip(model.outputs, nest.flatten(model(inputs)), strict=True):
-        assert (tuple(symbol.shape), symbol.dtype) == ((None, *real.shape[1:]), real.dtype)
+        unknown = (0, {"RandomHeight": 1, "RandomWidth": 2}.get(name))
+        shape = tuple(None if axis in unknown else size for axis, size in enumerate(real.shape))
+        assert (tuple(symbol.shape), symbol.dtype) == (shape, real.dtype)
 
 
 @pytest.mark.parametrize("name", CASES)

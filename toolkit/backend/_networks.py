@@ -10,9 +10,10 @@ from toolkit.layers.activations import elu, sigmoid, softmax, softplus, softsign
 from toolkit.utils.images import channels_come_first
 
 __all__ = [
-    "bias_add", "binary_crossentropy", "categorical_crossentropy", "conv1d", "conv2d", "ctc_batch_cost", "ctc_decode",
-    "dropout", "elu", "hard_sigmoid", "l2_normalize", "pool2d", "relu", "sigmoid", "softmax", "softplus", "softsign",
-    "sparse_categorical_crossentropy", "tanh",
+    "bias_add", "binary_crossentropy", "categorical_crossentropy", "conv1d", "conv2d",
+    "ctc_batch_cost", "ctc_decode", "dropout", "elu", "hard_sigmoid", "l2_normalize", "pool2d", "relu", "resize_images",
+    "sigmoid", "softmax", "softplus", "softsign", "sparse_categorical_crossentropy", "spatial_2d_padding", "tanh",
+    "temporal_padding",
 ]  # fmt: skip
 
 
@@ -71,6 +72,21 @@ def pool2d(
     if pool_mode not in ("max", "avg"):
         raise ValueError(f"`pool_mode` must be 'max' or 'avg', but is {pool_mode!r}.")
     return (ops.max_pool if pool_mode == "max" else ops.average_pool)(x, pool_size, strides, padding, data_format)
+
+
+def resize_images(
+    x: Any, height_factor: int, width_factor: int, data_format: str, interpolation: str = "nearest"
+) -> Any:
+    height, width = ops.shape(x)[2:] if channels_come_first(data_format) else ops.shape(x)[1:3]
+    return ops.image.resize(x, (height * height_factor, width * width_factor), interpolation, data_format=data_format)
+
+
+def temporal_padding(x: Any, padding: Any = (1, 1)) -> Any:
+    return ops.pad(x, [(0, 0), padding, (0, 0)])
+
+
+def spatial_2d_padding(x: Any, padding: Any = ((1, 1), (1, 1)), data_format: str | None = None) -> Any:
+    return ops.pad(x, [(0, 0), (0, 0), *padding] if channels_come_first(data_format) else [(0, 0), *padding, (0, 0)])
 
 
 def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> Any:

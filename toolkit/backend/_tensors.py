@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from toolkit import engine, ops, random
+from toolkit.engine import name_scope
 from toolkit.engine.defaults import floatx
 from toolkit.engine.ops import sizes
 from toolkit.ops import (
@@ -47,14 +48,14 @@ from toolkit.ops import (
 )
 
 __all__ = [
-    "abs", "all", "any", "arange", "argmax", "argmin", "batch_dot", "batch_flatten", "cast", "cast_to_floatx", "clip",
-    "concatenate", "constant", "cos", "count_params", "cumprod", "cumsum", "dot", "dtype", "equal", "eval", "exp",
-    "expand_dims", "eye", "flatten", "gather", "get_value", "greater", "greater_equal", "int_shape", "less",
-    "less_equal", "log", "max", "maximum", "mean", "min", "minimum", "ndim", "not_equal", "one_hot", "ones",
-    "ones_like", "permute_dimensions", "pow", "prod", "random_normal", "random_uniform", "repeat", "repeat_elements",
-    "reshape", "reverse", "round", "set_value", "shape", "sign", "sin", "sqrt", "square", "squeeze", "stack", "std",
-    "stop_gradient", "sum", "switch", "tile", "transpose", "truncated_normal", "update", "update_add", "update_sub",
-    "var", "variable", "zeros", "zeros_like",
+    "abs", "all", "any", "arange", "argmax", "argmin", "batch_dot", "batch_flatten", "batch_get_value",
+    "batch_set_value", "cast", "cast_to_floatx", "clip", "concatenate", "constant", "cos", "count_params", "cumprod",
+    "cumsum", "dot", "dtype", "equal", "eval", "exp", "expand_dims", "eye", "flatten", "gather", "get_value", "greater",
+    "greater_equal", "int_shape", "less", "less_equal", "log", "map_fn", "max", "maximum", "mean", "min", "minimum",
+    "name_scope", "ndim", "not_equal", "one_hot", "ones", "ones_like", "permute_dimensions", "pow", "prod",
+    "random_normal", "random_uniform", "repeat", "repeat_elements", "reshape", "reverse", "round", "set_value", "shape",
+    "sign", "sin", "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "sum", "switch", "tile", "transpose",
+    "truncated_normal", "update", "update_add", "update_sub", "var", "variable", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -257,3 +258,18 @@ def switch(condition: Any, then_expression: Any, else_expression: Any) -> Any:
         return ops.cond(chosen, *branches)
     x, y = (branch() for branch in branches)
     return ops.where(chosen[(..., *[None] * (ops.ndim(x) - chosen.ndim))], x, y)
+
+
+def batch_get_value(tensors: Iterable[Any]) -> list[Any]:
+    return [get_value(x) for x in tensors]
+
+
+def batch_set_value(tuples: Iterable[tuple[Any, Any]]) -> None:
+    for x, value in tuples:
+        set_value(x, value)
+
+
+def map_fn(fn: Callable[[Any], Any], elems: Any, name: str | None = None, dtype: Any = None) -> Any:
+    from toolkit import tf
+
+    return tf.map_fn(fn, elems, fn_output_signature=dtype, name=name)

@@ -5,6 +5,11 @@ from typing import Any
 
 from toolkit.engine import registry, serialization
 from toolkit.losses import (
+    KLD,
+    MAE,
+    MAPE,
+    MSE,
+    MSLE,
     binary_crossentropy,
     binary_focal_crossentropy,
     categorical_crossentropy,
@@ -13,11 +18,18 @@ from toolkit.losses import (
     hinge,
     huber,
     kl_divergence,
+    kld,
+    kullback_leibler_divergence,
     log_cosh,
+    logcosh,
+    mae,
+    mape,
     mean_absolute_error,
     mean_absolute_percentage_error,
     mean_squared_error,
     mean_squared_logarithmic_error,
+    mse,
+    msle,
     poisson,
     sparse_categorical_crossentropy,
     squared_hinge,
@@ -89,8 +101,13 @@ __all__ = [
     "FalsePositives",
     "Hinge",
     "IoU",
+    "KLD",
     "KLDivergence",
     "LogCoshError",
+    "MAE",
+    "MAPE",
+    "MSE",
+    "MSLE",
     "Mean",
     "MeanAbsoluteError",
     "MeanAbsolutePercentageError",
@@ -132,11 +149,18 @@ __all__ = [
     "hinge",
     "huber",
     "kl_divergence",
+    "kld",
+    "kullback_leibler_divergence",
     "log_cosh",
+    "logcosh",
+    "mae",
+    "mape",
     "mean_absolute_error",
     "mean_absolute_percentage_error",
     "mean_squared_error",
     "mean_squared_logarithmic_error",
+    "mse",
+    "msle",
     "pearson_correlation",
     "poisson",
     "serialize",
@@ -147,7 +171,7 @@ __all__ = [
     "top_k_categorical_accuracy",
 ]
 
-_CLASS_NAMES = {registry.snake_case(name): name for name in __all__ if name[0].isupper()}
+_CLASS_NAMES = {registry.snake_case(name): name for name in __all__ if isinstance(globals().get(name), type)}
 
 
 def serialize(metric: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 from toolkit.engine import nest
 from toolkit.engine.frames import warn_user
+from toolkit.engine.tracking import walk
 from toolkit.layers.input_layer import Input, InputLayer
 from toolkit.layers.layer import Layer, refuse_uncalled_layers
 from toolkit.layers.symbolic import KerasTensor, Node
@@ -116,6 +117,13 @@ def calling_with(training: Any) -> Visit:
         return layer(*args, **kwargs)
 
     return visit
+
+
+def get_source_inputs(tensor: Any) -> Any:
+    """The inputs on which a symbolic tensor depends. Anything else is returned as it is."""
+    if not isinstance(tensor, KerasTensor):
+        return tensor
+    return [x for x in walk(tensor, lambda y: y._node.input_tensors if y._node else ()) if _is_input(x)]
 
 
 def _is_input(x: KerasTensor) -> bool:

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from toolkit.engine import nest, replicas
+from toolkit.engine import messages, nest, replicas
 from toolkit.engine.variable import Variable
 from toolkit.layers.layer import Layer
 from toolkit.layers.symbolic import KerasTensor, Node
@@ -33,6 +33,8 @@ def print_summary(
 ) -> None:
     if print_fn is None and not replicas.is_chief():
         return
+    if print_fn is None and not messages.is_interactive_logging_enabled():
+        print_fn = messages.say
     connected = not _is_chain(model)
     headers = [
         "Layer (type)",

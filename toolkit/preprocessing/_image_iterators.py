@@ -13,6 +13,7 @@ import numpy as np
 from toolkit.engine import defaults, random
 from toolkit.engine.arguments import require_choice, require_count
 from toolkit.engine.frames import warn_user
+from toolkit.engine.messages import say
 from toolkit.engine.tensor import Array
 from toolkit.utils import listing
 from toolkit.utils.arrays import to_categorical
@@ -240,7 +241,7 @@ class DirectoryIterator(_ImageFiles):
         self.filenames = [os.path.relpath(path, folder) for path in self.filepaths]
         self.classes = np.array([numbers[row] for row in kept], "int32")
         self.class_indices, self.num_classes = {name: number for number, name in enumerate(names)}, len(names)
-        print(f"Found {len(kept)} images belonging to {len(names)} classes.")
+        say(f"Found {len(kept)} images belonging to {len(names)} classes.")
         super().__init__(len(kept), batch_size, shuffle, seed)
 
 
@@ -288,7 +289,7 @@ class DataFrameIterator(_ImageFiles):
         elif class_mode == "multi_output":
             self.classes = [np.array(frame[column].tolist()) for column in y_col]
         belonging = f" belonging to {len(self.class_indices)} classes" if has_classes else ""
-        print(f"Found {len(frame)} {'' if validate_filenames else 'non-'}validated image filenames{belonging}.")
+        say(f"Found {len(frame)} {'' if validate_filenames else 'non-'}validated image filenames{belonging}.")
         super().__init__(len(frame), *batching)
 
     def _with_images(self, frame: Any, column: str) -> Any:

@@ -9,11 +9,15 @@ if TYPE_CHECKING:
     from toolkit.backend import is_keras_tensor as is_keras_tensor
     from toolkit.backend import standardize_dtype as standardize_dtype
     from toolkit.callbacks.progbar import Progbar as Progbar
+    from toolkit.engine.messages import disable_interactive_logging as disable_interactive_logging
+    from toolkit.engine.messages import enable_interactive_logging as enable_interactive_logging
+    from toolkit.engine.messages import is_interactive_logging_enabled as is_interactive_logging_enabled
     from toolkit.engine.registry import custom_object_scope as custom_object_scope
     from toolkit.engine.registry import get_custom_objects as get_custom_objects
     from toolkit.engine.registry import get_registered_name as get_registered_name
     from toolkit.engine.registry import get_registered_object as get_registered_object
     from toolkit.engine.registry import register_keras_serializable as register_keras_serializable
+    from toolkit.models.graph import get_source_inputs as get_source_inputs
     from toolkit.models.plotting import plot_model as plot_model
     from toolkit.saving import deserialize_keras_object as deserialize_keras_object
     from toolkit.saving import serialize_keras_object as serialize_keras_object
@@ -25,6 +29,7 @@ if TYPE_CHECKING:
     from toolkit.utils.directories import image_dataset_from_directory as image_dataset_from_directory
     from toolkit.utils.directories import text_dataset_from_directory as text_dataset_from_directory
     from toolkit.utils.downloads import get_file as get_file
+    from toolkit.utils.feature_space import FeatureSpace as FeatureSpace
     from toolkit.utils.images import array_to_img as array_to_img
     from toolkit.utils.images import img_to_array as img_to_array
     from toolkit.utils.images import load_img as load_img
@@ -39,6 +44,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "CustomObjectScope": "toolkit.engine.registry:custom_object_scope",
+    "FeatureSpace": "feature_space",
     "Progbar": "toolkit.callbacks.progbar",
     "PyDataset": "py_dataset",
     "Sequence": "py_dataset",
@@ -46,12 +52,16 @@ _HOMES = {
     "clear_session": "toolkit.backend",
     "custom_object_scope": "toolkit.engine.registry",
     "deserialize_keras_object": "toolkit.saving",
+    "disable_interactive_logging": "toolkit.engine.messages",
+    "enable_interactive_logging": "toolkit.engine.messages",
     "get_custom_objects": "toolkit.engine.registry",
     "get_file": "downloads",
     "get_registered_name": "toolkit.engine.registry",
     "get_registered_object": "toolkit.engine.registry",
+    "get_source_inputs": "toolkit.models.graph",
     "image_dataset_from_directory": "directories",
     "img_to_array": "images",
+    "is_interactive_logging_enabled": "toolkit.engine.messages",
     "is_keras_tensor": "toolkit.backend",
     "load_img": "images",
     "normalize": "arrays",

@@ -18,6 +18,7 @@ from toolkit.data.stages.mapping import Map
 from toolkit.engine import Spec, Tensor, dtypes, ops, random
 from toolkit.engine.arguments import require_choice
 from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.messages import say
 from toolkit.engine.tensor import Array
 from toolkit.utils import listing
 from toolkit.utils.images import CHANNELS, channels_come_first
@@ -92,7 +93,7 @@ class _Request:
 
     def _say(self, message: str) -> None:
         if self.verbose:
-            print(message)
+            say(message)
 
     def datasets(self, kind: str, accepts: Callable[[str], bool], load: Callable[[str], Any], spec: Spec) -> Any:
         paths, labels, classes = self.index(kind, accepts)

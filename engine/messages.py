@@ -1,0 +1,28 @@
+"""Where reports of progress go: to standard output, or to Python's `logging`."""
+
+import logging
+
+_interactive = True
+
+
+def enable_interactive_logging() -> None:
+    """Prints progress and summaries, as is the default."""
+    global _interactive
+    _interactive = True
+
+
+def disable_interactive_logging() -> None:
+    """Sends progress and summaries to the logger named "toolkit", at the level INFO, instead of printing them."""
+    global _interactive
+    _interactive = False
+
+
+def is_interactive_logging_enabled() -> bool:
+    return _interactive
+
+
+def say(message: str) -> None:
+    if _interactive:
+        print(message, flush=True)
+    else:
+        logging.getLogger("toolkit").info("%s", message.strip("\n"))

@@ -1,0 +1,273 @@
+"""One layer that encodes every column of a table."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from toolkit import layers
+from toolkit.data import Dataset
+from toolkit.engine import Tensor, dtypes, nest, ops
+from toolkit.engine.arguments import require_choice, require_integer
+from toolkit.engine.serialization import Configurable, builtin, serialize
+from toolkit.layers.layer import Layer
+
+_KERAS_MODULE = "keras.src.layers.preprocessing.feature_space"
+_ROWS_PER_BATCH = 1024
+Real = float  # `FeatureSpace.float` hides the built-in within the class.
+
+
+@builtin("keras.layers")
+@builtin(_KERAS_MODULE)
+class Feature(Configurable):
+    """A column's dtype, the layer that preprocesses it, and what becomes of that layer's output."""
+
+    def __init__(self, dtype: Any, preprocessor: Layer, output_mode: str) -> None:
+        self.dtype, self.preprocessor = dtypes.as_dtype(dtype).name, preprocessor
+        self.output_mode = require_choice("output_mode", output_mode, "int", "one_hot", "float")
+
+
+@builtin("keras.layers")
+@builtin(_KERAS_MODULE)
+class Cross(Configurable):
+    """The combinations of several columns' categories, hashed into bins."""
+
+    def __init__(self, feature_names: Sequence[str], crossing_dim: int, output_mode: str = "one_hot") -> None:
+        self.feature_names, self.crossing_dim = tuple(feature_names), require_integer("crossing_dim", crossing_dim)
+        self.output_mode = require_choice("output_mode", output_mode, "int", "one_hot")
+
+    @property
+    def name(self) -> str:
+        return "_X_".join(self.feature_names)
+
+
+@builtin("keras.utils")
+class FeatureSpace(Layer):
+    """Turns a dict of raw columns into one vector for each row or, with `output_mode="dict"`, into encoded columns.
+
+    Each feature is what one of this class's methods returns, or just that method's name. The result has the features
+    in the order of their names, and then the crosses.
+
+    >>> space = FeatureSpace({"age": "float_normalized", "town": "string_categorical"})
+    >>> space.adapt({"age": [20.0, 40.0], "town": ["Oslo", "Oslo"]})
+    >>> space({"age": 50.0, "town": "Oslo"}).numpy().tolist()
+    [2.0, 0.0, 1.0]
+    """
+
+    _untracked = frozenset({"_inputs", "_encoded_inputs", "_one_hot_encoders", "_join"})
+
+    def __init__(
+        self,
+        features: Mapping[str, Feature | str],
+        output_mode: str = "concat",
+        crosses: Sequence[Any] | None = None,
+        crossing_dim: int = 32,
+        hashing_dim: int = 32,
+        num_discretization_bins: int = 32,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name)
+        if not features:
+            raise ValueError("`features` must name at least one column.")
+        self.output_mode = require_choice("output_mode", output_mode, "concat", "dict")
+        self.crossing_dim, self.hashing_dim = crossing_dim, hashing_dim
+        self.num_discretization_bins = num_discretization_bins
+        self.features = {column: self._as_feature(column, kind) for column, kind in features.items()}
+        self.crosses = [cross if isinstance(cross, Cross) else Cross(cross, crossing_dim) for cross in crosses or ()]
+        if unknown := [column for cross in self.crosses for column in cross.feature_names if column not in features]:
+            raise ValueError(f"A cross uses {unknown[0]!r}, which is not among the features {list(features)}.")
+        if output_mode == "concat" and (whole := [key for key, mode in self._modes().items() if mode == "int"]):
+            raise ValueError(f"{whole[0]!r} gives integers, which cannot be concatenated. Pass `output_mode='dict'`.")
+        self.preprocessors = {column: feature.preprocessor for column, feature in self.features.items()}
+        self.crossers = {cross.name: layers.HashedCrossing(cross.crossing_dim) for cross in self.crosses}
+        self._inputs = {key: layers.Input((1,), dtype=kind.dtype, name=key) for key, kind in self.features.items()}
+        self._one_hot_encoders: dict[str, Layer] = {}
+        self._join = layers.Concatenate()
+        self._encoded_inputs: Any = None
+        self._adapted = not any(map(_needs_adapting, self.preprocessors.values()))
+        self._convert_input_args = False
+
+    def _as_feature(self, column: str, kind: Feature | str) -> Feature:
+        if isinstance(kind, Feature):
+            return kind
+        arguments: dict[str, tuple[int, ...]] = {
+            **dict.fromkeys(["float", "float_normalized", "float_rescaled"], ()),
+            **dict.fromkeys(["integer_categorical", "string_categorical"], ()),
+            **dict.fromkeys(["integer_hashed", "string_hashed"], (self.hashing_dim,)),
+            "float_discretized": (self.num_discretization_bins,),
+        }
+        require_choice(f"features[{column!r}]", kind, *arguments)
+        feature: Feature = getattr(self, kind)(*arguments[kind], name=column)
+        return feature
+
+    @classmethod
+    def feature(cls, dtype: Any, preprocessor: Layer, output_mode: str) -> Feature:
+        """A column that a layer of your choice preprocesses."""
+        return Feature(dtype, preprocessor, output_mode)
+
+    @classmethod
+    def cross(cls, feature_names: Sequence[str], crossing_dim: int, output_mode: str = "one_hot") -> Cross:
+        return Cross(feature_names, crossing_dim, output_mode)
+
+    @classmethod
+    def float(cls, name: str | None = None) -> Feature:
+        return Feature("float32", layers.Identity(name=_named(name)), "float")
+
+    @classmethod
+    def float_normalized(cls, name: str | None = None) -> Feature:
+        return Feature("float32", layers.Normalization(name=_named(name)), "float")
+
+    @classmethod
+    def float_rescaled(cls, scale: Real = 1.0, offset: Real = 0.0, name: str | None = None) -> Feature:
+        return Feature("float32", layers.Rescaling(scale, offset, name=_named(name)), "float")
+
+    @classmethod
+    def float_discretized(
+        cls, num_bins: int | None, bin_boundaries: Any = None, output_mode: str = "one_hot", name: str | None = None
+    ) -> Feature:
+        return Feature("float32", layers.Discretization(bin_boundaries, num_bins, name=_named(name)), output_mode)
+
+    @classmethod
+    def integer_categorical(
+        cls,
+        max_tokens: int | None = None,
+        num_oov_indices: int = 1,
+        output_mode: str = "one_hot",
+        name: str | None = None,
+    ) -> Feature:
+        return Feature("int32", layers.IntegerLookup(max_tokens, num_oov_indices, name=_named(name)), output_mode)
+
+    @classmethod
+    def string_categorical(
+        cls,
+        max_tokens: int | None = None,
+        num_oov_indices: int = 1,
+        output_mode: str = "one_hot",
+        name: str | None = None,
+    ) -> Feature:
+        return Feature("string", layers.StringLookup(max_tokens, num_oov_indices, name=_named(name)), output_mode)
+
+    @classmethod
+    def integer_hashed(cls, num_bins: int, output_mode: str = "one_hot", name: str | None = None) -> Feature:
+        return Feature("int32", layers.Hashing(num_bins, name=_named(name)), output_mode)
+
+    @classmethod
+    def string_hashed(cls, num_bins: int, output_mode: str = "one_hot", name: str | None = None) -> Feature:
+        return Feature("string", layers.Hashing(num_bins, name=_named(name)), output_mode)
+
+    def adapt(self, dataset: Any) -> None:
+        """Learns vocabularies, bins and statistics from a dict of columns, or from a dataset or iterable of such."""
+        if isinstance(dataset, Mapping):
+            dataset = [dataset]
+        elif isinstance(dataset, Iterator):
+            dataset = list(dataset)  # Each column takes a pass.
+        elif isinstance(dataset, Dataset) and any(spec.shape.rank == 0 for spec in nest.flatten(dataset.element_spec)):
+            dataset = dataset.batch(_ROWS_PER_BATCH)
+        for column, preprocessor in self.preprocessors.items():
+            if _needs_adapting(preprocessor):
+                adaptable: Any = preprocessor
+                adaptable.adapt(self._as_column(column, _read(batch, column)) for batch in dataset)
+        self._one_hot_encoders, self._encoded_inputs, self._adapted = {}, None, True
+        self.get_encoded_features()
+
+    def _as_column(self, column: str, values: Tensor) -> Tensor:
+        dtype = dtypes.as_dtype(self.features[column].dtype)
+        x = ops.cast(values, dtype) if dtype.is_floating else values
+        return ops.reshape(x, (-1, 1)) if x.ndim < 2 else x
+
+    def _modes(self) -> dict[str, str]:
+        """The output mode of each part of the result, in order."""
+        parts = self.features, {cross.name: cross for cross in self.crosses}
+        return {key: part[key].output_mode for part in parts for key in sorted(part)}
+
+    def _encode(self, columns: Mapping[str, Any]) -> Any:
+        """Uses only layers, so that on symbolic columns it describes a model that needs no FeatureSpace."""
+        if not self._adapted:
+            raise ValueError(f"FeatureSpace {self.name!r} has not seen the data yet. Call `adapt` first.")
+        results = {column: layer(columns[column]) for column, layer in self.preprocessors.items()}
+        for cross in self.crosses:
+            results[cross.name] = self.crossers[cross.name]([results[column] for column in cross.feature_names])
+        parts = {
+            key: self._one_hot_encoder(key)(results[key]) if mode == "one_hot" else results[key]
+            for key, mode in self._modes().items()
+        }
+        return parts if self.output_mode == "dict" else self._join(list(parts.values()))
+
+    def _one_hot_encoder(self, key: str) -> Layer:
+        if key not in self._one_hot_encoders:
+            count = _category_count(key, self.preprocessors.get(key) or self.crossers[key])
+            self._one_hot_encoders[key] = layers.CategoryEncoding(count, "multi_hot")
+        return self._one_hot_encoders[key]
+
+    def call(self, data: Mapping[str, Any]) -> Any:
+        given = {column: _read(data, column) for column in self.features}
+        encoded = self._encode({column: self._as_column(column, values) for column, values in given.items()})
+        if all(values.ndim for values in given.values()):
+            return encoded
+        return {key: part[0] for key, part in encoded.items()} if self.output_mode == "dict" else encoded[0]
+
+    def get_inputs(self) -> dict[str, Any]:
+        """A symbolic input for each column, to start a model that takes raw data."""
+        return dict(self._inputs)
+
+    def get_encoded_features(self) -> Any:
+        """What `get_inputs` become."""
+        if self._encoded_inputs is None:
+            self._encoded_inputs = self._encode(self._inputs)
+        return self._encoded_inputs
+
+    def _base_config(self) -> dict[str, Any]:
+        return {"features": serialize(self.features)}
+
+    @classmethod
+    def _config_names(cls, ours: Any) -> tuple[str, ...]:
+        return "output_mode", "crosses", "crossing_dim", "hashing_dim", "num_discretization_bins"
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        configs = {column: layer.get_build_config() or {} for column, layer in self.preprocessors.items()}
+        return configs if self._adapted else None
+
+    def build_from_config(self, config: Mapping[str, Any]) -> None:
+        """Each preprocessor is built from its own config."""
+        self._adapted = self.built = True
+
+    def save(self, filepath: str | os.PathLike[str]) -> None:
+        """Writes a `.keras` file, which `load_model` reads."""
+        from toolkit import saving
+
+        saving.save_model(self, filepath)
+
+
+def _read(data: Any, column: str) -> Tensor:
+    if not isinstance(data, Mapping):
+        raise ValueError(
+            f"A FeatureSpace takes dicts of columns, but got a {type(data).__name__}. Pass `dict(frame)` for a data "
+            "frame, and drop a dataset's labels with `dataset.map(lambda x, y: x)`."
+        )
+    if column not in data:
+        raise ValueError(f"The data has no column {column!r}. It has {list(data)}.")
+    return ops.convert(data[column])
+
+
+def _named(feature: str | None) -> str | None:
+    return feature and f"{feature}_preprocessor"
+
+
+def _needs_adapting(layer: Any) -> bool:
+    """False for a layer that learns nothing, or was told what it would learn."""
+    if isinstance(layer, layers.Discretization):
+        return layer.num_bins is not None
+    if isinstance(layer, layers.Normalization):
+        return layer.input_mean is None
+    return hasattr(layer, "adapt") and layer.get_config().get("vocabulary") is None
+
+
+def _category_count(key: str, layer: Any) -> int:
+    if hasattr(layer, "vocabulary_size"):
+        return int(layer.vocabulary_size())
+    if isinstance(layer, layers.Discretization):
+        return len(layer.bin_boundaries or ()) + 1
+    if (count := getattr(layer, "num_bins", None)) is None:
+        raise ValueError(f"Feature {key!r} cannot be one-hot, because a {type(layer).__name__} gives no categories.")
+    return int(count)
