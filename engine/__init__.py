@@ -22,7 +22,6 @@ from toolkit.engine.variable import Variable, VariableAggregation, VariableSynch
 if TYPE_CHECKING:
     from toolkit.engine.autodiff.custom_gradient import custom_gradient
     from toolkit.engine.autodiff.functional import (
-        gradients,
         gradients_function,
         implicit_grad,
         implicit_val_and_grad,
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
         val_and_grad_function,
         watch_variable,
     )
+    from toolkit.engine.autodiff.symbolic import gradients
     from toolkit.engine.devices import device
     from toolkit.engine.tracing.callbacks import numpy_function, print_values, py_function
     from toolkit.engine.tracing.defun import Defun, defun, make_defun_op, reset_context
@@ -48,8 +48,9 @@ if TYPE_CHECKING:
 # What `fit` can do without is loaded on first use.
 _LAZY = {
     "autodiff.custom_gradient": "custom_gradient",
-    "autodiff.functional": "gradients gradients_function implicit_grad implicit_val_and_grad recompute_grad "
+    "autodiff.functional": "gradients_function implicit_grad implicit_val_and_grad recompute_grad "
     "val_and_grad_function watch_variable",
+    "autodiff.symbolic": "gradients",
     "devices": "device",
     "tracing.callbacks": "numpy_function print_values py_function",
     "tracing.defun": "Defun defun make_defun_op reset_context",

@@ -33,6 +33,10 @@ class IndexOutOfRangeError(InvalidArgumentError, IndexError):
     """An index lies outside the axis that it selects from."""
 
 
+class UnknownRankError(ValueError):
+    """An op needs the rank of a tensor that was declared without one."""
+
+
 class UnimplementedError(OpError, NotImplementedError):
     """An op does not support these arguments."""
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn, SupportsIndex
 
 from toolkit.engine.dtypes import DType, as_dtype, float32
-from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.errors import InvalidArgumentError, UnknownRankError
 
 Shape = tuple[int | None, ...]
 
@@ -133,7 +133,7 @@ class _UnknownRank(TensorShape):
         return None
 
     def _refuse(self, *_: Any) -> NoReturn:
-        raise ValueError(
+        raise UnknownRankError(
             "This needs a tensor's rank, which is unknown here. Declare it with `tensor.set_shape([None, ...])`, "
             "for instance on the result of `py_function`."
         )

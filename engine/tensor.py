@@ -310,8 +310,11 @@ class Symbol(Tensor):
             self._spec.name or f"{'/'.join((*self.node.origin.scope, self.node.op.name)) if self.node else 'input'}:0"
         )
 
+    def rename(self, name: str) -> None:
+        self._spec = Spec(self._spec.shape, self.dtype, name)
+
     def set_shape(self, shape: Any) -> None:
-        self._spec = Spec(self.shape.merge_with(shape), self.dtype)
+        self._spec = Spec(self.shape.merge_with(shape), self.dtype, self._spec.name)
 
     def peek(self) -> Array:
         if state.recorder is None and state.suspended is None:

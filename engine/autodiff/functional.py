@@ -1,4 +1,4 @@
-"""Gradients as functions of functions, and of graphs that are already built."""
+"""Gradients as functions of functions."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from toolkit.engine import context, nest, ops
-from toolkit.engine.autodiff.gradient_tape import UnconnectedGradients, seeds_for
+from toolkit.engine import context, ops
+from toolkit.engine.autodiff.custom_gradient import custom_gradient
+from toolkit.engine.autodiff.gradient_tape import seeds_for
 from toolkit.engine.autodiff.tape import Cotangent, Tape
 from toolkit.engine.context import state
-from toolkit.engine.tensor import Symbol, Tensor
-from toolkit.engine.tracing.graph import Node
+from toolkit.engine.tensor import Tensor
 from toolkit.engine.variable import Variable
 
 
@@ -83,39 +83,14 @@ def _position(f: Callable[..., Any], parameter: int | str) -> int:
     return names.index(parameter)
 
 
-def gradients(
-    ys: Any,
-    xs: Any,
-    grad_ys: Any = None,
-    name: str = "gradients",
-    stop_gradients: Any = None,
-    unconnected_gradients: str = UnconnectedGradients.NONE,
-    **placement_options: Any,
-) -> list[Cotangent | None]:
-    """The gradients of the sum of `ys` for each of `xs`, in a graph or a traced function. No tape is needed."""
-    recorder = state.recorder
-    if recorder is None:
-        raise RuntimeError("`gradients` needs a graph or a traced function. In eager code, use a GradientTape.")
-    sources = [recorder.capture(x) if isinstance(x, Tensor) else x for x in nest.flatten(xs)]
-    stops, tape = {id(x) for x in nest.flatten(stop_gradients)}, Tape()
-    targets, seeds = seeds_for(ys, grad_ys)
-    for source in sources:
-        tape.watch(source)
-    for node in list(recorder.nodes):
-        if stops.isdisjoint(map(id, node.outputs)) and tape.follows(node.op, node.inputs):
-            _keep_residuals(node)
-            tape.record(node.op, node.inputs, node.outputs)
-    found = tape.gradients(targets, seeds, sources)
-    zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
-    return [ops.zeros_like(x) if gradient is None and zeros else gradient for x, gradient in zip(sources, found)]
+def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f` with the gradient of the identity, as a straight-through estimator needs."""
 
+    def unchanged(*upstream: Tensor, variables: Sequence[Variable] = ()) -> Any:
+        return (upstream, [None] * len(variables)) if variables else upstream
 
-def _keep_residuals(node: Node) -> None:
-    """Makes a node what it would have been under a tape."""
-    op, visible = node.op.with_residuals()
-    if visible is not None and node.outputs:
-        added = op.infer_all([x.spec for x in node.inputs])[visible:]
-        node.op, node.outputs = op, [*node.outputs, *(Symbol(spec, node.outputs[0].graph, node) for spec in added)]
+    passing: Callable[..., Any] = custom_gradient(lambda *args, **kwargs: (f(*args, **kwargs), unchanged))
+    return passing
 
 
 def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -63,6 +64,30 @@ def psnr(a: TensorLike, b: TensorLike, peak: TensorLike, axis: Axes = None) -> T
 
 def ssim(a: TensorLike, b: TensorLike, peak: TensorLike, size: int, sigma: float, k1: float, k2: float) -> Tensor:
     """The structural similarity of Wang and others, for each window and channel."""
+    return ops.multiply(*_likeness(a, b, peak, size, sigma, k1, k2))
+
+
+def multiscale_ssim(a: Tensor, b: Tensor, peak: TensorLike, powers: Sequence[float], *window: Any) -> Tensor:
+    """For each channel, the likeness of structure at ever coarser scales and of brightness at the last, multiplied."""
+    factors = []
+    for scale, power in enumerate(powers, 1):
+        brightness, structure = _likeness(a, b, peak, *window)
+        likeness = brightness * structure if scale == len(powers) else structure
+        factors.append(ops.relu(ops.reduce_mean(likeness, (-3, -2))) ** power)
+        if scale < len(powers):
+            a, b = _halved(a), _halved(b)
+    return functools.reduce(ops.multiply, factors)
+
+
+def _halved(images: Tensor) -> Tensor:
+    pooled = ops.average_pool(with_rank(images, 4), 2, 2, "same")
+    return ops.reshape(pooled, (*ops.dims(images)[:-3], *ops.dims(pooled)[1:]))
+
+
+def _likeness(
+    a: TensorLike, b: TensorLike, peak: TensorLike, size: int, sigma: float, k1: float, k2: float
+) -> tuple[Tensor, Tensor]:
+    """How alike the brightness is in each window, and how alike the structure."""
 
     def local_mean(x: Tensor) -> Tensor:
         return gaussian_blur(x, (size, size), (sigma, sigma), "valid")
@@ -71,4 +96,4 @@ def ssim(a: TensorLike, b: TensorLike, peak: TensorLike, size: int, sigma: float
     mean_a, mean_b, c1, c2 = local_mean(a), local_mean(b), (k1 * peak) ** 2, (k2 * peak) ** 2
     product, squares = 2 * mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
     structure = (2 * local_mean(a * b) - product + c2) / (local_mean(a * a + b * b) - squares + c2)
-    return ops.multiply((product + c1) / (squares + c1), structure)
+    return (product + c1) / (squares + c1), structure

@@ -59,6 +59,17 @@ def pieces(name: str, function: Callable[..., list[Any]], *inputs: Tensor, dtype
     return HostFunction(name, forward, result)(*inputs)[0]
 
 
+def each_row(name: str, function: Callable[[list[bytes]], list[bytes]], x: Tensor) -> Tensor:
+    """A Python function from the strings along the last axis to others, whose number depends on theirs alone."""
+
+    def forward(rows: Array) -> Array:
+        results = [function(rows[place].tolist()) for place in np.ndindex(rows.shape[:-1])]
+        return np.array(results, object).reshape(*rows.shape[:-1], max(map(len, results), default=0))
+
+    normalize_axis(-1, x.ndim)
+    return HostFunction(name, forward, lambda rows: Spec((*rows.shape[:-1], None), dtypes.string))(x)[0]
+
+
 def join_axes(x: TensorLike, axes: list[int], separator: bytes) -> Tensor:
     """Joins along each of the axes in turn."""
 

@@ -148,6 +148,13 @@ class ExplicitGraph(Recorder):
     def add_to_collection(self, name: Any, value: Any) -> None:
         self.collections[name].append(value)
 
+    def move_to_collections(self, variable: Variable, names: Sequence[Any]) -> None:
+        """Puts a variable in these collections in place of that of the global variables."""
+        for name in dict.fromkeys(("variables", *names)):
+            self.collections[name] = [each for each in self.collections[name] if each is not variable]
+        for name in dict.fromkeys(names):
+            self.add_to_collection(name, variable)
+
     def get_collection(self, name: Any, scope: str | None = None) -> list[Any]:
         return [each for each in self.collections[name] if not scope or getattr(each, "name", "").startswith(scope)]
 
@@ -159,7 +166,7 @@ class ExplicitGraph(Recorder):
             for tensor in node.outputs:
                 if tensor.name == name:
                     return tensor
-        raise KeyError(f"The graph has no tensor named {name!r}. Only placeholders keep the names that they are given.")
+        raise KeyError(f"The graph has no tensor named {name!r}. Only the functions of `compat.v1` keep a `name=`.")
 
 
 Graph = ExplicitGraph
@@ -198,8 +205,23 @@ def placeholder(spec: Spec, default: TensorLike = None) -> Tensor:
             "A placeholder needs a graph. Use `with Graph().as_default()`, or call `disable_eager_execution()` first."
         )
     if spec.name is not None:
-        spec = Spec(spec.shape, spec.dtype, f"{default_graph().unique_name('/'.join((*state.scope, spec.name)))}:0")
+        spec = Spec(spec.shape, spec.dtype, _tensor_name(spec.name))
     return apply_all(Placeholder(spec), [] if default is None else [ops.convert(default, spec.dtype)])[0]
+
+
+def _tensor_name(name: str) -> str:
+    return f"{default_graph().unique_name('/'.join((*state.scope, name)))}:0"
+
+
+def named(name: str, build: Callable[[], Any]) -> Any:
+    """What `build` returns. If that is one tensor, the graph knows it by this name from now on."""
+    nodes = default_graph().nodes
+    start, result = len(nodes), build()
+    if isinstance(result, Symbol) and result.node not in nodes[start:]:
+        result = ops.identity(result)
+    if isinstance(result, Symbol):
+        result.rename(_tensor_name(name))
+    return result
 
 
 def _nodes_of(items: Any) -> list[Node]:

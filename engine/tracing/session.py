@@ -15,6 +15,7 @@ from toolkit.engine.tensor import Array, Symbol, Tensor
 from toolkit.engine.tracing.concrete import Trace, trace
 from toolkit.engine.tracing.explicit import ExplicitGraph, NoOp, Operation, Placeholder, default_graph
 from toolkit.engine.tracing.graph import Node
+from toolkit.engine.tracing.postponed import Postponed
 from toolkit.engine.tracing.recorder import replay_node
 from toolkit.engine.variable import Assign, Variable
 
@@ -144,6 +145,17 @@ def _needed_nodes(graph: ExplicitGraph, wanted: Sequence[Any], fed: set[Symbol])
     return [node for node in graph.nodes if node in needed]
 
 
+def _rebuilt(node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    if not isinstance(node.op, Postponed):
+        return inputs if isinstance(node.op, (Placeholder, NoOp)) else replay_node(node, inputs)
+    try:
+        with context.changed(origin=node.origin):
+            return node.op.build(*inputs)
+    except Exception as error:
+        node.blame(error)
+        raise
+
+
 def _make_plan(graph: ExplicitGraph, wanted: Sequence[Any], fed: Sequence[Symbol], specs: Sequence[Spec]) -> _Plan:
     def run(*feeds: Tensor) -> list[Any]:
         values: dict[Any, Any] = {symbol: source for source, symbol in graph.captures.items()} | dict(zip(fed, feeds))
@@ -154,8 +166,7 @@ def _make_plan(graph: ExplicitGraph, wanted: Sequence[Any], fed: Sequence[Symbol
                     f"The placeholder {node.outputs[0].name!r}, of dtype {node.op.spec.dtype} and shape "
                     f"{node.op.spec.shape}, made at {node.origin}, is needed but was not fed."
                 )
-            outputs = inputs if isinstance(node.op, (Placeholder, NoOp)) else replay_node(node, inputs)
-            for old, new in zip(node.outputs, outputs):
+            for old, new in zip(node.outputs, _rebuilt(node, inputs)):
                 new.set_shape(old.shape)
                 values.setdefault(old, new)
         return [values[x] if isinstance(x, Symbol) else None if isinstance(x, Operation) else x for x in wanted]

@@ -663,6 +663,7 @@ def test_every_public_function_has_a_test(keras, tf, reference):
     tests = Path(__file__).parents[1]
     files = [
         *(tests / "conformance").glob("test_*op*.py"),
+        tests / "conformance/test_tf_recipes.py",
         *tests.glob("toolkit/*/test_*.py"),
         tests / "toolkit/test_random.py",
     ]

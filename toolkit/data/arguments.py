@@ -31,6 +31,13 @@ def thread_count(value: Any) -> int:
     return min(whole("num_parallel_calls", value, 1), config.MAX_THREADS)
 
 
+def shares(name: str, values: Any, count: int) -> tuple[float, ...]:
+    found = tuple(map(float, values))
+    if len(found) != count or not any(found) or not all(0 <= share < float("inf") for share in found):
+        raise ValueError(f"`{name}` must be {count} weights, not negative or all 0, but is {list(found)}.")
+    return found
+
+
 def function(name: str, value: Any) -> Callable[..., Any]:
     if not callable(value):
         raise TypeError(f"`{name}` must be a function, but is {value!r:.100}.")

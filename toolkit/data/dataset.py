@@ -12,12 +12,12 @@ from typing import Any
 
 from toolkit.data import arguments, elements
 from toolkit.data.arguments import whole
-from toolkit.data.calling import returned_element
+from toolkit.data.calling import call_on, returned_element
 from toolkit.data.deferred import deferrable, initialize, symbols_in
 from toolkit.data.iterator import ArrayIterator, Iterator, NumpyIterator, restore_streams
 from toolkit.data.options import Options
 from toolkit.data.plan import AUTOTUNE, INFINITE, UNKNOWN, Stage, Stream, streams
-from toolkit.data.stages import batching, caching, combining, control, mapping, selection, sources
+from toolkit.data.stages import batching, caching, combining, control, mapping, selection, sources, thinning
 from toolkit.data.stages.mapping import plan_of
 from toolkit.engine import Spec, Tensor, as_dtype, dtypes, executing_eagerly, init_scope, nest, ops
 from toolkit.engine.errors import InvalidArgumentError
@@ -88,6 +88,12 @@ class Dataset(elements.Opaque):
         return Dataset(sources.Range((), range(start, start + step * sys.maxsize, step), as_dtype(dtype), True))
 
     @staticmethod
+    def random(seed: Any = None, rerandomize_each_iteration: bool | None = None, name: Name = None) -> Dataset:
+        """Endless random integers below 2**32. With a `seed`, each pass has the same ones unless told otherwise."""
+        rerandomize = seed is None if rerandomize_each_iteration is None else rerandomize_each_iteration
+        return Dataset(sources.Random((), Stream(seed), rerandomize))
+
+    @staticmethod
     @deferrable
     def from_generator(
         generator: Callable[..., Iterable[Any]],
@@ -133,9 +139,7 @@ class Dataset(elements.Opaque):
         rerandomize_each_iteration: bool | None = None,
     ) -> Dataset:
         """Takes each element from one of `datasets`, chosen at random in proportion to `weights`."""
-        shares = [1.0] * len(datasets) if weights is None else [float(weight) for weight in weights]
-        if len(shares) != len(datasets) or not any(shares) or not all(0 <= share < float("inf") for share in shares):
-            raise ValueError(f"{len(datasets)} datasets need as many weights, not negative or all 0, but got {shares}.")
+        shares = arguments.shares("weights", [1] * len(datasets) if weights is None else weights, len(datasets))
         used, shares_used = zip(*[pair for pair in zip(datasets, shares) if pair[1]])
         rerandomize = seed is None if rerandomize_each_iteration is None else rerandomize_each_iteration
         return Dataset._joining(used, combining.Sample, shares_used, Stream(seed), rerandomize, stop_on_empty_dataset)
@@ -197,6 +201,26 @@ class Dataset(elements.Opaque):
         block = 1 if block_length is None else whole("block_length", block_length, 1)
         function, parallel = arguments.function("map_func", map_func), arguments.thread_count(num_parallel_calls) != 1
         return self._then(mapping.Interleave, function, Stream(), "interleave", cycle, block, parallel)
+
+    def unique(self, name: Name = None) -> Dataset:
+        """The elements that have not come before. Each must be one tensor of integers or strings."""
+        return self._then(thinning.Unique)
+
+    def rejection_resample(
+        self, class_func: Function, target_dist: Any, initial_dist: Any = None, seed: Any = None, name: Name = None
+    ) -> Dataset:
+        """Pairs of a class and an element, with elements dropped at random so that the classes follow `target_dist`.
+
+        Without `initial_dist`, the classes' shares in this dataset are estimated along the way.
+        """
+        target, classify = (
+            arguments.shares("target_dist", target_dist, len(target_dist)),
+            arguments.function("class_func", class_func),
+        )
+        initial = None if initial_dist is None else arguments.shares("initial_dist", initial_dist, len(target))
+        # Wrapping keeps each element whole, where `map` would spread a tuple over the parameters.
+        pairs = Dataset.zip((self,)).map(lambda element: (call_on(classify, element), element))
+        return pairs._then(thinning.Resample, target, initial, Stream(seed))
 
     def ignore_errors(self, log_warning: bool = False, name: Name = None) -> Dataset:
         """Drops the elements on which a function upstream fails, and the rest of a file that is corrupt."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from toolkit.data import arguments
 from toolkit.data.dataset import Dataset
+from toolkit.data.elements import from_value
 from toolkit.data.formats.csv_reading import CsvDataset, make_csv_dataset
 from toolkit.data.options import AutoShardPolicy, OptimizationOptions
 from toolkit.data.plan import AUTOTUNE
@@ -14,30 +15,15 @@ from toolkit.data.plan import INFINITE as INFINITE_CARDINALITY
 from toolkit.data.plan import UNKNOWN as UNKNOWN_CARDINALITY
 from toolkit.data.stages.control import AssertNext
 from toolkit.data.stages.selection import AssertCardinality
+from toolkit.data.stages.sources import Tensors
 from toolkit.engine.tracing.iteration import Optional
 
 __all__ = [
-    "AUTOTUNE",
-    "INFINITE_CARDINALITY",
-    "UNKNOWN_CARDINALITY",
-    "AutoShardPolicy",
-    "Counter",
-    "CsvDataset",
-    "OptimizationOptions",
-    "Optional",
-    "assert_cardinality",
-    "assert_next",
-    "bucket_by_sequence_length",
-    "cardinality",
-    "choose_from_datasets",
-    "group_by_window",
-    "ignore_errors",
-    "make_csv_dataset",
-    "sample_from_datasets",
-    "scan",
-    "take_while",
-    "unbatch",
-]
+    "AUTOTUNE", "INFINITE_CARDINALITY", "UNKNOWN_CARDINALITY", "AutoShardPolicy", "Counter", "CsvDataset",
+    "OptimizationOptions", "Optional", "assert_cardinality", "assert_next", "bucket_by_sequence_length", "cardinality",
+    "choose_from_datasets", "enable_debug_mode", "from_list", "group_by_window", "ignore_errors", "make_csv_dataset",
+    "rejection_resample", "sample_from_datasets", "scan", "take_while", "unbatch", "unique",
+]  # fmt: skip
 
 Transformation = Callable[[Dataset], Dataset]
 
@@ -53,6 +39,15 @@ def assert_cardinality(expected_cardinality: Any) -> Transformation:
     return lambda dataset: dataset._then(AssertCardinality, count)
 
 
+def from_list(elements: Sequence[Any], name: str | None = None) -> Dataset:
+    """A dataset of these elements, whose shapes may differ."""
+    return Dataset(Tensors((), tuple(map(from_value, elements))))
+
+
+def enable_debug_mode() -> None:
+    """Has nothing to do: the functions of a pipeline always run eagerly."""
+
+
 def _for_apply(method: Callable[..., Dataset]) -> Callable[..., Transformation]:
     return lambda *args, **kwargs: lambda dataset: method(dataset, *args, **kwargs)
 
@@ -64,6 +59,8 @@ sample_from_datasets = Dataset.sample_from_datasets
 bucket_by_sequence_length = _for_apply(Dataset.bucket_by_sequence_length)
 group_by_window = _for_apply(Dataset.group_by_window)
 ignore_errors = _for_apply(Dataset.ignore_errors)
+rejection_resample = _for_apply(Dataset.rejection_resample)
 scan = _for_apply(Dataset.scan)
 take_while = _for_apply(Dataset.take_while)
 unbatch = _for_apply(Dataset.unbatch)
+unique = _for_apply(Dataset.unique)

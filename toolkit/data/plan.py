@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
+import numpy as np
+
 from toolkit.data.elements import Element
 from toolkit.engine import random
 from toolkit.engine.context import state
@@ -30,6 +32,14 @@ class Stream:
     def __init__(self, seed: int | None = None) -> None:
         self.seed = _unseeded() if seed is None else int(seed)
         self.passes = 0
+
+
+def random_words(seed: int) -> Iterator[int]:
+    """Endless numbers below 2**32."""
+    key0, key1 = np.array([[seed & 0xFFFFFFFF], [seed >> 32]], np.uint32)
+    for block in itertools.count():
+        words, _ = random.threefry(key0, key1, np.arange(4096, dtype=np.uint32), np.full(1, block, np.uint32))
+        yield from words.tolist()
 
 
 class Worker(Protocol):
@@ -75,8 +85,9 @@ class Run:
     def key(self, stream: Stream) -> tuple[int, ...]:
         return stream.seed, self.passes.get(stream, 0), *self.path
 
-    def seed(self, stream: Stream) -> int:
-        return random.derive(*self.key(stream))
+    def seed(self, stream: Stream, fresh: bool = True) -> int:
+        """The stage's seed for this pass or, unless `fresh`, the one that all its passes share."""
+        return random.derive(*self.key(stream)) if fresh else random.derive(stream.seed)
 
 
 @dataclass(frozen=True, eq=False)

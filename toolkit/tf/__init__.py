@@ -41,8 +41,11 @@ if TYPE_CHECKING:
         recompute_grad,
     )
     from toolkit.engine import print_values as print
+    from toolkit.engine.autodiff.functional import grad_pass_through
     from toolkit.engine.tracking import Module
     from toolkit.tf import (
+        audio,
+        autodiff,
         autograph,
         bitwise,
         compat,
@@ -68,6 +71,7 @@ if TYPE_CHECKING:
     from toolkit.tf._arrays import *
     from toolkit.tf._creation import *
     from toolkit.tf._logging import get_logger
+    from toolkit.tf._sparse import edit_distance
     from toolkit.tf.control_flow import (
         Assert,
         case,
@@ -154,8 +158,9 @@ sys.meta_path.insert(0, AliasImporter({f"{__name__}.{alias}": home for alias, ho
 
 # Everything loads on first use.
 _SUBMODULES = {
-    *("autograph", "bitwise", "compat", "config", "debugging", "dtypes", "errors", "image", "io", "linalg", "math"),
-    *("lookup", "nest", "nn", "random", "signal", "sparse", "strings", "test", "train", "version", *_ALIASES),
+    *("audio", "autodiff", "autograph", "bitwise", "compat", "config", "debugging", "dtypes", "errors", "image", "io"),
+    *("linalg", "lookup", "math", "nest", "nn", "random", "signal", "sparse", "strings", "test", "train", "version"),
+    *_ALIASES,
 }
 _NAMES = {
     "engine": (
@@ -164,6 +169,7 @@ _NAMES = {
         "custom_gradient", "device", "executing_eagerly", "function", "gradients", "group", "init_scope",
         "inside_function", "name_scope", "no_op", "numpy_function", "py_function", "recompute_grad",
     ),
+    "engine.autodiff.functional": ("grad_pass_through",),
     "engine.tracking": ("Module",),
     "tf._arrays": (
         "argsort", "bitcast", "boolean_mask", "broadcast_to", "clip_by_global_norm", "clip_by_norm", "clip_by_value",
@@ -177,7 +183,7 @@ _NAMES = {
         "broadcast_dynamic_shape", "broadcast_static_shape", "constant", "convert_to_tensor", "ensure_shape", "fill",
         "get_static_value", "identity", "identity_n", "is_symbolic_tensor", "is_tensor", "linspace", "meshgrid",
         "one_hot", "ones", "ones_like", "range", "rank", "sequence_mask", "shape", "shape_n", "size", "stop_gradient",
-        "zeros", "zeros_like",
+        "timestamp", "zeros", "zeros_like",
     ),
     "tf.control_flow": (
         "Assert", "case", "cond", "foldl", "foldr", "map_fn", "scan", "switch_case", "vectorized_map", "while_loop",
@@ -199,6 +205,7 @@ _NAMES = {
     ),
     "tf._logging": ("get_logger",),
     "tf.sparse": ("SparseTensor",),
+    "tf._sparse": ("edit_distance",),
     "tf.strings": ("as_string",),
 }  # fmt: skip
 _HOMES = {name: (home, name) for home, names in _NAMES.items() for name in names} | {

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from toolkit.engine import IndexedSlices, Operand, Symbol, Tensor, TensorShape, dtypes, ops
+from toolkit.engine import IndexedSlices, Operand, Spec, Symbol, Tensor, TensorShape, dtypes, ops
 from toolkit.engine.nest import Composite
+from toolkit.engine.op import CALLS_PYTHON
 from toolkit.engine.ops import creation, sizes
+from toolkit.engine.ops.host import HostFunction
 from toolkit.engine.shapes import broadcast_shapes
 from toolkit.engine.tensor import TensorLike
 from toolkit.tf._spelling import Name
@@ -18,8 +21,8 @@ from toolkit.tf._spelling import Name
 __all__ = [
     "broadcast_dynamic_shape", "broadcast_static_shape", "constant", "convert_to_tensor", "ensure_shape", "fill",
     "get_static_value", "identity", "identity_n", "is_symbolic_tensor", "is_tensor", "linspace", "meshgrid", "one_hot",
-    "ones", "ones_like", "range", "rank", "sequence_mask", "shape", "shape_n", "size", "stop_gradient", "zeros",
-    "zeros_like",
+    "ones", "ones_like", "range", "rank", "sequence_mask", "shape", "shape_n", "size", "stop_gradient", "timestamp",
+    "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -111,6 +114,11 @@ def one_hot(
 def sequence_mask(lengths: TensorLike, maxlen: Any = None, dtype: Any = dtypes.bool_, name: Name = None) -> Tensor:
     """True for the first `lengths` places of a new last axis."""
     return ops.cast(creation.sequence_mask(lengths, maxlen), dtype)
+
+
+def timestamp(name: Name = None) -> Tensor:
+    """The seconds since 1970, read each time that the graph runs."""
+    return HostFunction("timestamp", time.time, lambda: Spec((), dtypes.float64), touches=CALLS_PYTHON)()[0]
 
 
 def identity(input: Any, name: Name = None) -> Any:

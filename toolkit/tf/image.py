@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from toolkit.data.formats.images import (
@@ -18,7 +17,6 @@ from toolkit.data.formats.images import (
     is_jpeg,
 )
 from toolkit.engine import Tensor, dtypes, ops, switch
-from toolkit.engine.ops import boxes as box_ops
 from toolkit.engine.ops import color, filters, rearranging, sampling, selection
 from toolkit.engine.ops import image as imaging
 from toolkit.engine.ops.cumulative import differences
@@ -27,19 +25,28 @@ from toolkit.engine.ops.seeded_streams import stream
 from toolkit.engine.ops.sizes import require
 from toolkit.engine.random import Seed
 from toolkit.engine.tensor import TensorLike
+from toolkit.tf._boxes import (
+    combined_non_max_suppression,
+    draw_bounding_boxes,
+    non_max_suppression,
+    non_max_suppression_with_scores,
+)
 from toolkit.tf._spelling import Name
 
 __all__ = [
-    "ResizeMethod", "adjust_brightness", "adjust_contrast", "adjust_gamma", "adjust_hue", "adjust_saturation",
-    "central_crop", "convert_image_dtype", "crop_and_resize", "crop_to_bounding_box", "decode_bmp", "decode_gif",
-    "decode_image", "decode_jpeg", "decode_png", "encode_jpeg", "encode_png", "extract_patches", "flip_left_right",
-    "flip_up_down", "grayscale_to_rgb", "hsv_to_rgb", "image_gradients", "is_jpeg", "non_max_suppression",
-    "pad_to_bounding_box", "per_image_standardization", "psnr", "random_brightness", "random_contrast", "random_crop",
-    "random_flip_left_right", "random_flip_up_down", "random_hue", "random_saturation", "resize",
-    "resize_with_crop_or_pad", "resize_with_pad", "rgb_to_grayscale", "rgb_to_hsv", "rgb_to_yiq", "rgb_to_yuv", "rot90",
-    "sobel_edges", "ssim", "stateless_random_brightness", "stateless_random_contrast", "stateless_random_crop",
+    "ResizeMethod", "adjust_brightness", "adjust_contrast", "adjust_gamma", "adjust_hue", "adjust_jpeg_quality",
+    "adjust_saturation", "central_crop", "combined_non_max_suppression", "convert_image_dtype", "crop_and_resize",
+    "crop_to_bounding_box", "decode_bmp", "decode_gif", "decode_image", "decode_jpeg", "decode_png",
+    "draw_bounding_boxes", "encode_jpeg", "encode_png", "extract_patches", "flip_left_right", "flip_up_down",
+    "grayscale_to_rgb", "hsv_to_rgb", "image_gradients", "is_jpeg", "non_max_suppression",
+    "non_max_suppression_with_scores", "pad_to_bounding_box", "per_image_standardization", "psnr", "random_brightness",
+    "random_contrast", "random_crop", "random_flip_left_right", "random_flip_up_down", "random_hue",
+    "random_jpeg_quality", "random_saturation", "resize", "resize_with_crop_or_pad", "resize_with_pad",
+    "rgb_to_grayscale", "rgb_to_hsv", "rgb_to_yiq", "rgb_to_yuv", "rot90", "sobel_edges", "ssim", "ssim_multiscale",
+    "stateless_random_brightness", "stateless_random_contrast", "stateless_random_crop",
     "stateless_random_flip_left_right", "stateless_random_flip_up_down", "stateless_random_hue",
-    "stateless_random_saturation", "total_variation", "transpose", "yiq_to_rgb", "yuv_to_rgb",
+    "stateless_random_jpeg_quality", "stateless_random_saturation", "total_variation", "transpose", "yiq_to_rgb",
+    "yuv_to_rgb",
 ]  # fmt: skip
 
 
@@ -271,16 +278,32 @@ def ssim(
     )
 
 
-def non_max_suppression(
-    boxes: TensorLike,
-    scores: TensorLike,
-    max_output_size: Any,
-    iou_threshold: float = 0.5,
-    score_threshold: float = -math.inf,
-    name: Name = None,
+def ssim_multiscale(
+    img1: TensorLike,
+    img2: TensorLike,
+    max_val: TensorLike,
+    power_factors: Sequence[float] = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333),
+    filter_size: int = 11,
+    filter_sigma: float = 1.5,
+    k1: float = 0.01,
+    k2: float = 0.03,
 ) -> Tensor:
-    """The positions of the best boxes, leaving out each that overlaps a better one by more than `iou_threshold`."""
-    return box_ops.suppress(boxes, scores, max_output_size, iou_threshold, score_threshold)
+    """`ssim` over as many scales as there are `power_factors`, each half the size of the one before."""
+    a, b, peak = _comparable(img1, img2, max_val)
+    return ops.reduce_mean(filters.multiscale_ssim(a, b, peak, power_factors, filter_size, filter_sigma, k1, k2), -1)
+
+
+def adjust_jpeg_quality(image: TensorLike, jpeg_quality: TensorLike, *, name: Name = None) -> Tensor:
+    """The image after being saved as a JPEG of a quality from 0 to 100."""
+    x = ops.convert(image)
+    saved = decode_jpeg(encode_jpeg(color.convert_range(x, dtypes.uint8), quality=jpeg_quality))
+    return ops.reshape(color.convert_range(saved, x.dtype), ops.dims(x))
+
+
+def random_jpeg_quality(image: TensorLike, min_jpeg_quality: int, max_jpeg_quality: int, seed: Seed = None) -> Tensor:
+    """`adjust_jpeg_quality` with a quality up to, but without, `max_jpeg_quality`."""
+    quality = sampling.integers((), min_jpeg_quality, max_jpeg_quality, dtypes.int32, stream(seed))
+    return adjust_jpeg_quality(image, quality)
 
 
 def _between(low: TensorLike, high: TensorLike, seed: Seed) -> Tensor:
@@ -327,4 +350,4 @@ def random_crop(value: TensorLike, size: Any, seed: Seed = None, name: Name = No
 stateless_random_brightness, stateless_random_contrast = random_brightness, random_contrast
 stateless_random_hue, stateless_random_saturation = random_hue, random_saturation
 stateless_random_flip_left_right, stateless_random_flip_up_down = random_flip_left_right, random_flip_up_down
-stateless_random_crop = random_crop
+stateless_random_crop, stateless_random_jpeg_quality = random_crop, random_jpeg_quality

@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from toolkit.engine import Tensor, dtypes, init_scope, ops
+from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.ops.strings import as_text, to_number
 from toolkit.engine.tensor import TensorLike
 from toolkit.layers.preprocessing.hashing import bin_of, each_to_integer
 from toolkit.tf._arrays import concat
 from toolkit.tf._creation import convert_to_tensor
 from toolkit.tf._spelling import Name
 
-__all__ = ["KeyValueTensorInitializer", "StaticHashTable", "StaticVocabularyTable"]
+__all__ = [
+    "KeyValueTensorInitializer", "StaticHashTable", "StaticVocabularyTable", "TextFileIndex", "TextFileInitializer",
+]  # fmt: skip
 
 
 class KeyValueTensorInitializer:
@@ -31,6 +35,48 @@ class KeyValueTensorInitializer:
             )
         if not (self.key_dtype.is_integer or self.key_dtype == dtypes.string):
             raise TypeError(f"Keys must be strings or integers, but are {self.key_dtype.name}.")
+
+
+class TextFileIndex:
+    """What a `TextFileInitializer` may take from each line, other than a numbered field."""
+
+    WHOLE_LINE, LINE_NUMBER = -2, -1
+
+
+class TextFileInitializer(KeyValueTensorInitializer):
+    """The contents of a table, with an entry for each line of a file, or for the first `vocab_size` lines."""
+
+    def __init__(
+        self,
+        filename: Any,
+        key_dtype: Any,
+        key_index: int,
+        value_dtype: Any,
+        value_index: int,
+        vocab_size: int | None = None,
+        delimiter: str = "\t",
+        name: Name = None,
+        value_index_offset: int = 0,
+    ) -> None:
+        from toolkit.data import TextLineDataset
+
+        with init_scope():
+            lines = list(TextLineDataset(filename).take(vocab_size or -1).as_numpy_iterator())
+            if vocab_size is not None and len(lines) != vocab_size:
+                raise InvalidArgumentError(f"`vocab_size` is {vocab_size}, but {filename} has {len(lines)} lines.")
+            keys = _column(lines, key_index, key_dtype, delimiter, first_number=0)
+            super().__init__(keys, _column(lines, value_index, value_dtype, delimiter, value_index_offset))
+
+
+def _column(lines: list[bytes], index: int, dtype: Any, delimiter: str, first_number: int) -> Tensor:
+    if index == TextFileIndex.LINE_NUMBER:
+        return ops.iota(len(lines), dtype) + first_number
+    if index != TextFileIndex.WHOLE_LINE:
+        rows = [line.split(delimiter.encode()) for line in lines]
+        if short := [number for number, row in enumerate(rows, 1) if not 0 <= index < len(row)]:
+            raise InvalidArgumentError(f"Line {short[0]} has no field {index}, if {delimiter!r} parts the fields.")
+        lines = [row[index] for row in rows]
+    return as_text(lines) if dtypes.as_dtype(dtype) is dtypes.string else to_number(lines, dtype)
 
 
 class _Table:
@@ -94,6 +140,11 @@ class StaticVocabularyTable(_Table):
             raise ValueError(f"`num_oov_buckets` must be positive, but is {num_oov_buckets}.")
         if initializer.value_dtype != dtypes.int64:
             raise TypeError(f"A vocabulary's ids must be int64, but are {initializer.value_dtype.name}.")
+        if (
+            lookup_key_dtype is not None
+            and dtypes.as_dtype(lookup_key_dtype).is_integer != initializer.key_dtype.is_integer
+        ):
+            raise TypeError(f"A table of {initializer.key_dtype.name} keys cannot look up {lookup_key_dtype}.")
         super().__init__(initializer, name)
         self._buckets = num_oov_buckets
 

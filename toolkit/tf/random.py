@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+from types import SimpleNamespace
 from typing import Any
 
 from toolkit.engine import Tensor, dtypes, ops, random
@@ -12,13 +13,13 @@ from toolkit.engine.random import Seed
 from toolkit.engine.tensor import TensorLike
 from toolkit.engine.tracking import Trackable
 from toolkit.tf._candidates import log_uniform_candidate_sampler, uniform_candidate_sampler
-from toolkit.tf._spelling import Name
+from toolkit.tf._spelling import Name, choice
 
 __all__ = [
-    "Generator", "categorical", "fold_in", "gamma", "log_uniform_candidate_sampler", "normal", "poisson", "set_seed",
-    "shuffle", "split", "stateless_binomial", "stateless_categorical", "stateless_gamma", "stateless_normal",
-    "stateless_poisson", "stateless_truncated_normal", "stateless_uniform", "truncated_normal", "uniform",
-    "uniform_candidate_sampler",
+    "Generator", "categorical", "experimental", "fold_in", "gamma", "log_uniform_candidate_sampler", "normal",
+    "poisson", "set_seed", "shuffle", "split", "stateless_binomial", "stateless_categorical", "stateless_gamma",
+    "stateless_normal", "stateless_poisson", "stateless_truncated_normal", "stateless_uniform", "truncated_normal",
+    "uniform", "uniform_candidate_sampler",
 ]  # fmt: skip
 
 
@@ -191,7 +192,10 @@ class Generator(random.Generator, Trackable):
     """A random stream of one's own. Its state is a variable, so it is traced and checkpointed like one."""
 
     @classmethod
-    def from_seed(cls, seed: int) -> Generator:
+    def from_seed(cls, seed: int, alg: str | None = None) -> Generator:
+        """Whichever of TensorFlow's algorithms `alg` names, the numbers are those of the engine's own."""
+        if alg is not None:
+            choice("alg", alg, ("philox", "threefry", "auto_select"))
         return cls(seed)
 
     @classmethod
@@ -243,3 +247,6 @@ class Generator(random.Generator, Trackable):
     def split(self, count: int = 1) -> list[Generator]:
         """New generators with independent streams."""
         return [Generator(random.derive(*key)) for key in sampling.split(self, count).numpy()]
+
+
+experimental = SimpleNamespace(Generator=Generator, stateless_fold_in=fold_in, stateless_split=split)

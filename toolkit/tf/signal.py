@@ -6,15 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from toolkit.engine import Tensor, dtypes, ops
-from toolkit.engine.ops import creation, fourier, rearranging
+from toolkit.engine.ops import creation, fourier, mel, rearranging
 from toolkit.engine.ops.sizes import constant
 from toolkit.engine.shapes import normalize_axis
 from toolkit.engine.tensor import TensorLike
 from toolkit.tf._spelling import Name
 
 __all__ = [
-    "fft", "fft2d", "frame", "hamming_window", "hann_window", "ifft", "ifft2d", "irfft", "overlap_and_add", "rfft",
-    "stft",
+    "fft", "fft2d", "frame", "hamming_window", "hann_window", "ifft", "ifft2d", "irfft", "linear_to_mel_weight_matrix",
+    "mfccs_from_log_mel_spectrograms", "overlap_and_add", "rfft", "stft",
 ]  # fmt: skip
 
 
@@ -105,3 +105,22 @@ def stft(
     frames = frame(ops.as_float(signals), frame_length, frame_step, pad_end)
     length = 1 << (constant(frame_length, "frame_length") - 1).bit_length() if fft_length is None else fft_length
     return rfft(frames if window_fn is None else frames * window_fn(frame_length, dtype=frames.dtype), length)
+
+
+def linear_to_mel_weight_matrix(
+    num_mel_bins: Any = 20,
+    num_spectrogram_bins: Any = 129,
+    sample_rate: TensorLike = 8000,
+    lower_edge_hertz: TensorLike = 125.0,
+    upper_edge_hertz: TensorLike = 3800.0,
+    dtype: Any = dtypes.float32,
+    name: Name = None,
+) -> Tensor:
+    """The matrix by which to multiply a spectrogram to put it on the mel scale."""
+    bands, bins = ops.as_sizes([num_mel_bins, num_spectrogram_bins])
+    return ops.cast(mel.filter_bank(bands, bins, sample_rate, lower_edge_hertz, upper_edge_hertz), dtype)
+
+
+def mfccs_from_log_mel_spectrograms(log_mel_spectrograms: TensorLike, name: Name = None) -> Tensor:
+    """All the mel-frequency cepstral coefficients, along the last axis."""
+    return mel.cepstrum(ops.as_float(log_mel_spectrograms))

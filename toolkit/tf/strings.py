@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolkit.engine import Tensor, dtypes, ops
+from toolkit.engine.arguments import require_integer
 from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.ops import regex, strings
 from toolkit.engine.ops.host import HostFunction
@@ -18,8 +19,9 @@ from toolkit.engine.tensor import Array, TensorLike
 from toolkit.tf._spelling import Name, choice
 
 __all__ = [
-    "as_string", "bytes_split", "format", "join", "length", "lower", "reduce_join", "regex_full_match", "regex_replace",
-    "split", "strip", "substr", "to_number", "unicode_decode", "unicode_encode", "unicode_split", "upper",
+    "as_string", "bytes_split", "format", "join", "length", "lower", "ngrams", "reduce_join", "regex_full_match",
+    "regex_replace", "split", "strip", "substr", "to_hash_bucket_fast", "to_hash_bucket_strong", "to_number",
+    "unicode_decode", "unicode_encode", "unicode_split", "upper",
 ]  # fmt: skip
 
 
@@ -173,3 +175,49 @@ def unicode_decode(input: TensorLike, input_encoding: str, errors: str = "replac
 def unicode_encode(input: TensorLike, output_encoding: str, name: Name = None) -> Tensor:
     """The strings whose code points lie along the last axis."""
     return reduce_join(each("unicode_encode", lambda point: chr(point).encode(output_encoding), ops.convert(input)), -1)
+
+
+def ngrams(
+    data: TensorLike,
+    ngram_width: int | Sequence[int],
+    separator: str = " ",
+    pad_values: Any = None,
+    padding_width: int | None = None,
+    preserve_short_sequences: bool = False,
+    name: Name = None,
+) -> Tensor:
+    """Each run of neighbours along the last axis, joined, for one width after another."""
+    widths = ops.as_sizes(ngram_width)
+    if min(widths) < 1 or (padding_width is not None and (padding_width < 1 or pad_values is None)):
+        raise ValueError(f"Widths must be positive and padding needs `pad_values`: got {widths} and {padding_width}.")
+    pads = pad_values if isinstance(pad_values, (list, tuple)) else [pad_values or ""] * 2
+    padding = 0 if pad_values is None else padding_width or max(widths)
+    between, left, right = (constant(as_text(text), "separator") for text in (separator, *pads))
+
+    def joined(tokens: list[bytes]) -> list[bytes]:
+        found = []
+        for width in widths:
+            padded = [*[left] * min(padding, width - 1), *tokens, *[right] * min(padding, width - 1)]
+            found += [between.join(padded[start : start + width]) for start in range(len(padded) - width + 1)]
+        if preserve_short_sequences and tokens and not found:
+            return [between.join([*[left] * padding, *tokens, *[right] * padding])]
+        return found
+
+    return strings.each_row("ngrams", joined, as_text(data))
+
+
+def _hashed(x: TensorLike, buckets: int, key: Sequence[int] | None) -> Tensor:
+    from toolkit.layers.preprocessing.hashing import bin_of, require_salt
+
+    bucket = functools.partial(bin_of, bins=require_integer("num_buckets", buckets, 1), salt=require_salt(key))
+    return each("to_hash_bucket", bucket, as_text(x), dtype=dtypes.int64)
+
+
+def to_hash_bucket_fast(input: TensorLike, num_buckets: int, name: Name = None) -> Tensor:
+    """Each string's bucket, which is the one that TensorFlow gives."""
+    return _hashed(input, num_buckets, None)
+
+
+def to_hash_bucket_strong(input: TensorLike, num_buckets: int, key: Sequence[int], name: Name = None) -> Tensor:
+    """As `to_hash_bucket_fast`, but keyed by two integers, so that collisions are hard to plan."""
+    return _hashed(input, num_buckets, key)

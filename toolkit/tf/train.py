@@ -1,4 +1,4 @@
-"""Checkpoints, and the messages of TFRecord files."""
+"""Checkpoints, moving averages, and the messages of TFRecord files."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -17,17 +17,21 @@ if TYPE_CHECKING:
     )
     from toolkit.saving import Checkpoint, CheckpointManager, latest_checkpoint
     from toolkit.saving.checkpoint import list_variables
+    from toolkit.tf._moving_average import ExponentialMovingAverage
 
 __all__ = [
-    "BytesList", "Checkpoint", "CheckpointManager", "Example", "Feature", "FeatureList", "FeatureLists", "Features",
-    "FloatList", "Int64List", "SequenceExample", "latest_checkpoint", "list_variables",
+    "BytesList", "Checkpoint", "CheckpointManager", "Example", "ExponentialMovingAverage", "Feature", "FeatureList",
+    "FeatureLists", "Features", "FloatList", "Int64List", "SequenceExample", "latest_checkpoint", "list_variables",
 ]  # fmt: skip
+
+_HOMES = {
+    **dict.fromkeys(("Checkpoint", "CheckpointManager", "latest_checkpoint"), "saving"),
+    "ExponentialMovingAverage": "tf._moving_average",
+    "list_variables": "saving.checkpoint",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if name == "list_variables":
-        return importlib.import_module("toolkit.saving.checkpoint").list_variables
-    home = "toolkit.saving" if "checkpoint" in name.lower() else "toolkit.data.formats.example"
-    return getattr(importlib.import_module(home), name)
+    return getattr(importlib.import_module(f"toolkit.{_HOMES.get(name, 'data.formats.example')}"), name)

@@ -121,3 +121,43 @@ def test_logging_goes_to_the_logger_of_version_2(caplog):
         v1.logging.set_verbosity(v1.logging.ERROR)
         v1.logging.warning("hidden")
     assert caplog.messages == ["step 1"]
+
+
+def test_an_op_that_waited_for_a_rank_blames_its_line(session):
+    x = v1.placeholder(tf.float32)
+    product = v1.matmul(x, tf.ones((3, 2)))
+    assert product.eval({x: [[1, 2, 3]]}).tolist() == [[6, 6]]
+    with pytest.raises(ValueError, match=r"test_session\.py"):
+        product.eval({x: 1})
+
+
+def test_naming_a_result_leaves_the_name_of_its_input(session):
+    x = v1.placeholder(tf.float32, [2], name="x")
+    x.set_shape([2])
+    same = v1.reshape(x, [2], name="same")
+    assert (x.name, same.name) == ("x:0", "same:0")
+    assert session.run("same:0", {"x:0": [1, 2]}).tolist() == [1, 2]
+
+
+def test_a_local_variable_is_not_among_the_global_ones(session):
+    local = v1.get_variable("seen", initializer=1.0, trainable=False, collections=[v1.GraphKeys.LOCAL_VARIABLES])
+    assert not v1.global_variables() and v1.local_variables()[0] is local
+
+
+def test_summaries_reach_an_event_file(session, tmp_path):
+    from tensorboardX.proto.summary_pb2 import Summary
+
+    from toolkit.callbacks.tensorboard.events import last_steps
+
+    x = v1.placeholder(tf.float32, [1, 2, 2, 1])
+    with tf.name_scope("batch"):
+        v1.summary.scalar("total", tf.reduce_sum(x))
+        v1.summary.histogram("values", x)
+    v1.summary.image("picture", x)
+    v1.summary.scalar("private", 1.0, collections=[])
+    merged = session.run(v1.summary.merge_all(), {x: [[[[1], [2]], [[3], [-4]]]]})
+    assert Summary.FromString(merged).value[0].simple_value == 2
+    with pytest.warns(UserWarning, match="graph cannot be drawn"):
+        writer = v1.summary.FileWriter(tmp_path, session.graph)
+    writer.add_summary(merged, 7)
+    assert last_steps(tmp_path) == {"batch/total": 7, "batch/values": 7, "picture": 7}

@@ -49,14 +49,18 @@ def _as_dtype(pixels: Array, dtype: DType) -> Array:
     return (pixels >> 8).astype(np.uint8) if dtype is dtypes.uint8 else pixels.astype(np.uint16) * 257
 
 
-def decode(data: bytes, channels: int = 0, dtype: DType = dtypes.uint8, animated: bool = False) -> Array:
-    """(height, width, channels); with `animated`, a GIF has its frames on an axis before these."""
+def decode(
+    data: bytes, channels: int = 0, dtype: DType = dtypes.uint8, animated: bool = False, ratio: int = 1
+) -> Array:
+    """(height, width, channels); with `animated`, a GIF has an axis of frames first. `ratio` shrinks a JPEG."""
     library = pillow()
     try:
         with library.open(io.BytesIO(data), formats=FORMATS) as image:
             animated, channels = animated and image.format == "GIF", channels or _own_channels(image)
             if (count := image.n_frames if animated else 1) * image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"{count} x {image.width} x {image.height} pixels are past the limit of {MAX_PIXELS}")
+            if ratio > 1:
+                image.draft(None, [max(size // ratio, 1) for size in image.size])
             frames = []
             for index in range(count):
                 image.seek(index)
@@ -68,15 +72,16 @@ def decode(data: bytes, channels: int = 0, dtype: DType = dtypes.uint8, animated
     return _as_dtype(np.stack(frames) if animated else frames[0], dtype)
 
 
-def _decoded(contents: TensorLike, channels: int | None, dtype: Any, animated: bool) -> Tensor:
+def _decoded(contents: TensorLike, channels: int | None, dtype: Any, animated: bool, ratio: int = 1) -> Tensor:
     wanted = as_dtype(dtype)
     if channels not in (None, 0, *_MODES) or wanted not in ("uint8", "uint16", "float32", "float64"):
         raise ValueError(f"An image has 1 to 4 channels of uint8, uint16 or floats, not {channels} of {wanted}.")
     spec = Spec(None if animated else (None, None, channels or None), wanted)
-    inputs = [strings(contents, "contents", scalar=True)]
-    return on_host("DecodeImage", lambda data: [decode(data.item(), channels or 0, wanted, animated)], inputs, [spec])[
-        0
-    ]
+
+    def decoded(data: Array) -> list[Array]:
+        return [decode(data.item(), channels or 0, wanted, animated, ratio)]
+
+    return on_host("DecodeImage", decoded, [strings(contents, "contents", scalar=True)], [spec])[0]
 
 
 def decode_image(
@@ -100,9 +105,13 @@ def decode_jpeg(
     dct_method: str = "",
     name: str | None = None,
 ) -> Tensor:
-    """(height, width, channels) of uint8, keeping every `ratio`-th pixel. Other formats are accepted too."""
-    image = _decoded(contents, channels, dtypes.uint8, False)
-    return image if ratio == 1 else image[::ratio, ::ratio]
+    """(height, width, channels) of uint8, `ratio` times smaller. Other formats are accepted too, at their own size.
+
+    The decoder always uses its accurate transform and upscaling, and a truncated file is always an error.
+    """
+    if ratio not in (1, 2, 4, 8):
+        raise InvalidArgumentError(f"`ratio` must be 1, 2, 4 or 8, but is {ratio}.")
+    return _decoded(contents, channels, dtypes.uint8, False, ratio)
 
 
 def decode_png(contents: TensorLike, channels: int = 0, dtype: Any = dtypes.uint8, name: str | None = None) -> Tensor:
@@ -129,17 +138,18 @@ def is_jpeg(contents: TensorLike, name: str | None = None) -> Tensor:
 
 
 def _encoded(image: TensorLike, kind: str, channels: tuple[int, ...], mode: str | None, **settings: Any) -> Tensor:
-    def encode(pixels: Array) -> list[bytes]:
+    def encode(pixels: Array, *values: Array) -> list[bytes]:
         if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[-1] not in channels or not pixels.size:
             raise InvalidArgumentError(
                 f"A {kind} is made from uint8 of shape (height, width, one of {channels}), "
                 f"but this is {pixels.dtype} of shape {pixels.shape}."
             )
         picture, file = pillow().fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels), io.BytesIO()
-        picture.convert(mode).save(file, kind, **settings)
+        picture.convert(mode).save(file, kind, **{key: value.item() for key, value in zip(settings, values)})
         return [file.getvalue()]
 
-    return on_host(f"Encode{kind.title()}", encode, [ops.convert(image)], [Spec((), dtypes.string)])[0]
+    inputs = [ops.convert(x) for x in (image, *settings.values())]
+    return on_host(f"Encode{kind.title()}", encode, inputs, [Spec((), dtypes.string)])[0]
 
 
 def encode_png(image: TensorLike, compression: int = -1, name: str | None = None) -> Tensor:
@@ -150,7 +160,7 @@ def encode_png(image: TensorLike, compression: int = -1, name: str | None = None
 def encode_jpeg(
     image: TensorLike,
     format: str = "",
-    quality: int = 95,
+    quality: TensorLike = 95,
     progressive: bool = False,
     optimize_size: bool = False,
     chroma_downsampling: bool = True,

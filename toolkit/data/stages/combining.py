@@ -9,11 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from toolkit.data.elements import Element, common_spec
-from toolkit.data.plan import INFINITE, UNKNOWN, Run, Stage, Stream
-from toolkit.engine import nest, random
+from toolkit.data.plan import INFINITE, UNKNOWN, Run, Stage, Stream, random_words
+from toolkit.engine import nest
 from toolkit.engine.errors import InvalidArgumentError
 
 _END = object()
@@ -71,20 +69,13 @@ class Sample(Stage):
         endless = [source.cardinality() == INFINITE for source in self.inputs]
         return INFINITE if (all if self.stop_on_empty else any)(endless) else UNKNOWN
 
-    def _fractions(self, run: Run) -> Iterator[float]:
-        seed = run.seed(self.stream) if self.rerandomize else random.derive(self.stream.seed)
-        key0, key1 = np.array([[seed & 0xFFFFFFFF], [seed >> 32]], np.uint32)
-        for block in itertools.count():
-            words, _ = random.threefry(key0, key1, np.arange(4096, dtype=np.uint32), np.full(1, block, np.uint32))
-            yield from (words / 2**32).tolist()
-
     def elements(self, run: Run) -> Iterator[Element]:
         sources = [source.open(run.within(branch)) for branch, source in enumerate(self.inputs)]
-        weights, fractions = list(self.weights), self._fractions(run)
+        weights, words = list(self.weights), random_words(run.seed(self.stream, self.rerandomize))
         while sources:
             bounds = list(itertools.accumulate(weights))
-            for fraction in fractions:
-                chosen = bisect.bisect_right(bounds, fraction * bounds[-1])
+            for word in words:
+                chosen = bisect.bisect_right(bounds, word / 2**32 * bounds[-1])
                 if (element := next(sources[chosen], _END)) is _END:
                     break
                 yield element

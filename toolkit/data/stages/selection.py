@@ -120,7 +120,7 @@ class Shuffle(Stage):
     reshuffle: bool
 
     def seed(self, run: Run) -> int:
-        return run.seed(self.stream) if self.reshuffle else random.derive(self.stream.seed)
+        return run.seed(self.stream, self.reshuffle)
 
     def slots(self, seed: int, first: int, count: int) -> Array:
         """Which places in the buffer the elements that overflow it take."""

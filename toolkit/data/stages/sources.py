@@ -13,7 +13,7 @@ from toolkit.data import elements
 from toolkit.data.calling import name_of, returned_element
 from toolkit.data.elements import Element, map_leaves
 from toolkit.data.inference import sampled_spec, shared_spec
-from toolkit.data.plan import INFINITE, UNKNOWN, Cancelled, Run, Stage
+from toolkit.data.plan import INFINITE, UNKNOWN, Cancelled, Run, Stage, Stream, random_words
 from toolkit.engine import DType, Operand, Spec, nest, ops
 from toolkit.engine.errors import InvalidArgumentError
 from toolkit.engine.tensor import Array
@@ -70,6 +70,21 @@ class Range(Table):
 
     def gather(self, indices: Array) -> Element:
         return (indices * self.numbers.step + self.numbers.start).astype(self.dtype.numpy, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Random(Stage):
+    stream: Stream
+    rerandomize: bool
+
+    def infer_spec(self) -> Any:
+        return Spec((), "int64")
+
+    def cardinality(self) -> int:
+        return INFINITE
+
+    def elements(self, run: Run) -> Iterator[Element]:
+        return (np.array(word, np.int64) for word in random_words(run.seed(self.stream, self.rerandomize)))
 
 
 @dataclass(frozen=True, eq=False)

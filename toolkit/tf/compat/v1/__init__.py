@@ -12,17 +12,17 @@ from toolkit.engine.tracing.explicit import default_graph as get_default_graph
 from toolkit.engine.tracing.explicit import reset_default_graph
 from toolkit.engine.tracing.session import InteractiveSession, Session
 from toolkit.engine.tracing.session import default_session as get_default_session
+from toolkit.tf.compat.v1._adapting import as_in_version_1 as _as_in_version_1
 from toolkit.tf.compat.v1.changed import *  # noqa: F403
 from toolkit.tf.compat.v1.changed import __all__ as _of_changed
 from toolkit.tf.compat.v1.graphs import *  # noqa: F403
 from toolkit.tf.compat.v1.graphs import __all__ as _of_graphs
 from toolkit.tf.compat.v1.modes import *  # noqa: F403
 from toolkit.tf.compat.v1.modes import __all__ as _of_modes
-from toolkit.tf.compat.v1.renamed import with_old_arguments as _with_old_arguments
 from toolkit.tf.compat.v1.scopes import AUTO_REUSE, VariableScope, get_variable, get_variable_scope, variable_scope
 
-_SUBMODULES = {"data", "logging", "losses", "nn", "train"}
-_ABSENT = {"layers", "metrics", "summary"}
+_SUBMODULES = {"data", "logging", "losses", "metrics", "nn", "summary", "train"}
+_ABSENT = {"layers"}
 
 # What TensorFlow 2 moved or renamed.
 _MOVED = {
@@ -66,7 +66,7 @@ def __getattr__(name: str) -> Any:
     if name in _ABSENT:
         raise AttributeError(f"TensorFlow 1's `{name}` is not provided. Use `toolkit.{name}`, whose interface differs.")
     if name in _MOVED or (not name.startswith("_") and hasattr(_tf, name)):
-        return _with_old_arguments(name, functools.reduce(getattr, _MOVED.get(name, name).split("."), _tf))
+        return _as_in_version_1(name, functools.reduce(getattr, _MOVED.get(name, name).split("."), _tf))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import toolkit
 from toolkit.engine import Tensor, ops
 from toolkit.engine.tensor import TensorLike
+from toolkit.tf.compat.v1._adapting import for_graphs
 
 __all__ = ["random_normal_initializer", "random_uniform_initializer", "truncated_normal_initializer", "where"]
 
@@ -23,6 +24,7 @@ def random_uniform_initializer(minval: float = 0.0, maxval: float | None = None,
     return toolkit.initializers.RandomUniform(minval, 1.0 if maxval is None else maxval, seed)
 
 
+@for_graphs
 def where(condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: Any = None) -> Tensor:
     """A vector condition chooses whole rows."""
     if x is None and y is None:

@@ -41,6 +41,7 @@ class GraphKeys:
     GLOBAL_STEP = "global_step"
     LOSSES = "losses"
     REGULARIZATION_LOSSES = "regularization_losses"
+    SUMMARIES = "summaries"
     UPDATE_OPS = "update_ops"
 
 

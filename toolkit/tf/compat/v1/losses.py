@@ -5,7 +5,8 @@ from __future__ import annotations
 from toolkit.engine import Tensor, ops
 from toolkit.engine.tensor import TensorLike
 from toolkit.engine.tracing import explicit
-from toolkit.tf import nn
+from toolkit.tf.compat.v1 import nn
+from toolkit.tf.compat.v1._adapting import for_graphs
 
 __all__ = [
     "absolute_difference",
@@ -17,10 +18,16 @@ __all__ = [
 ]
 
 
-def compute_weighted_loss(losses: TensorLike, weights: TensorLike = 1.0) -> Tensor:
+@for_graphs
+def _weighted_mean(losses: TensorLike, weights: TensorLike) -> Tensor:
     values = ops.as_float(losses)
     factors = ops.broadcast_to(ops.convert(weights, values.dtype), ops.dims(values))
-    loss = ops.divide_no_nan(ops.reduce_sum(values * factors), ops.reduce_sum(factors != 0))
+    return ops.divide_no_nan(ops.reduce_sum(values * factors), ops.reduce_sum(factors != 0))
+
+
+def compute_weighted_loss(losses: TensorLike, weights: TensorLike = 1.0) -> Tensor:
+    loss = _weighted_mean(losses, weights)
+    loss.set_shape(())
     if explicit.building():
         explicit.default_graph().add_to_collection("losses", loss)
     return loss
@@ -46,8 +53,7 @@ def sigmoid_cross_entropy(multi_class_labels: TensorLike, logits: TensorLike, we
 
 
 def softmax_cross_entropy(onehot_labels: TensorLike, logits: TensorLike, weights: TensorLike = 1.0) -> Tensor:
-    labels = ops.stop_gradient(ops.as_float(onehot_labels))
-    return compute_weighted_loss(nn.softmax_cross_entropy_with_logits(labels, logits), weights)
+    return compute_weighted_loss(nn.softmax_cross_entropy_with_logits(ops.as_float(onehot_labels), logits), weights)
 
 
 def sparse_softmax_cross_entropy(labels: TensorLike, logits: TensorLike, weights: TensorLike = 1.0) -> Tensor:

@@ -7,13 +7,14 @@ from typing import Any
 from toolkit.engine import Tensor, ops
 from toolkit.engine.tensor import TensorLike
 from toolkit.tf import nn
-from toolkit.tf.compat.v1.renamed import with_old_arguments
+from toolkit.tf.compat.v1._adapting import as_in_version_1, for_graphs
 
 __all__ = ["dropout", "softmax_cross_entropy_with_logits", "softmax_cross_entropy_with_logits_v2", "xw_plus_b"]
 
-softmax_cross_entropy_with_logits_v2 = nn.softmax_cross_entropy_with_logits
+softmax_cross_entropy_with_logits_v2 = for_graphs(nn.softmax_cross_entropy_with_logits)
 
 
+@for_graphs
 def dropout(
     x: TensorLike, keep_prob: Any = None, noise_shape: Any = None, seed: Any = None, name: Any = None, rate: Any = None
 ) -> Tensor:
@@ -23,6 +24,7 @@ def dropout(
     return nn.dropout(x, 1 - keep_prob if rate is None else rate, noise_shape, seed)
 
 
+@for_graphs
 def softmax_cross_entropy_with_logits(
     labels: TensorLike = None, logits: TensorLike = None, dim: int = -1, name: Any = None, axis: int | None = None
 ) -> Tensor:
@@ -30,6 +32,7 @@ def softmax_cross_entropy_with_logits(
     return nn.softmax_cross_entropy_with_logits(ops.stop_gradient(labels), logits, dim if axis is None else axis)
 
 
+@for_graphs
 def xw_plus_b(x: TensorLike, weights: TensorLike, biases: TensorLike, name: Any = None) -> Tensor:
     return ops.add(ops.matmul(x, weights), biases)
 
@@ -37,4 +40,4 @@ def xw_plus_b(x: TensorLike, weights: TensorLike, biases: TensorLike, name: Any 
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return with_old_arguments(name, getattr(nn, name))
+    return as_in_version_1(name, getattr(nn, name))

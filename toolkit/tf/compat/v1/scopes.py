@@ -116,9 +116,8 @@ def get_variable(
     with context.changed(scope=(), creations=None):  # It is never local to a traced function's call.
         variable = Variable(initializer, trainable, name=path, dtype=dtype, constraint=constraint)
     graph.collections[_BY_NAME] = list((known | {path: variable}).items())
-    for key in collections or ():
-        if not any(each is variable for each in graph.collections[key]):
-            graph.add_to_collection(key, variable)
+    if collections is not None:
+        graph.move_to_collections(variable, collections)
     if (penalty := regularizer or scope.regularizer) and state.graph is not None:
         graph.add_to_collection("regularization_losses", penalty(variable))
     return variable

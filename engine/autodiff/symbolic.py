@@ -1,0 +1,90 @@
+"""Gradients of a graph that is already built, for which no tape was recording."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from toolkit.engine import nest, ops
+from toolkit.engine.autodiff.gradient_tape import UnconnectedGradients, seeds_for
+from toolkit.engine.autodiff.tape import Cotangent, Tape
+from toolkit.engine.context import state
+from toolkit.engine.dispatch import apply_all
+from toolkit.engine.errors import UnknownRankError
+from toolkit.engine.tensor import Operand, Symbol, Tensor
+from toolkit.engine.tracing.explicit import building
+from toolkit.engine.tracing.graph import Node
+from toolkit.engine.tracing.postponed import Postponed
+
+
+def gradients(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str = "gradients",
+    stop_gradients: Any = None,
+    unconnected_gradients: str = UnconnectedGradients.NONE,
+    *,
+    gate_gradients: bool = False,
+    aggregation_method: Any = None,
+    colocate_gradients_with_ops: bool = False,
+) -> list[Cotangent | None]:
+    """The gradients of the sum of `ys` for each of `xs`, in a graph or a traced function. No tape is needed.
+
+    The last three arguments say how TensorFlow should schedule the work, which changes no result.
+    """
+    recorder = state.recorder
+    if recorder is None:
+        raise RuntimeError("`gradients` needs a graph or a traced function. In eager code, use a GradientTape.")
+    sources = [recorder.capture(x) if isinstance(x, Tensor) else x for x in nest.flatten(xs)]
+    stops = [x for x in nest.flatten(stop_gradients) if x is not None]
+    (targets, seeds), tape = seeds_for(ys, grad_ys), _tape_over(recorder.nodes, sources, stops)
+    try:
+        found = tape.gradients(targets, seeds, sources)
+    except UnknownRankError:
+        if not building():
+            raise
+        found = _postponed(tape, targets, seeds, sources, stops)
+    zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+    return [ops.zeros_like(x) if gradient is None and zeros else gradient for x, gradient in zip(sources, found)]
+
+
+def _tape_over(nodes: Sequence[Node], sources: Sequence[Operand], stops: Sequence[Operand]) -> Tape:
+    """The tape that would have been recorded as the nodes were made."""
+    tape, stopped = Tape(), set(map(id, stops))
+    for source in sources:
+        tape.watch(source)
+    for node in list(nodes):
+        if stopped.isdisjoint(map(id, node.outputs)) and tape.follows(node.op, node.inputs):
+            _keep_residuals(node)
+            tape.record(node.op, node.inputs, node.outputs)
+    return tape
+
+
+def _keep_residuals(node: Node) -> None:
+    """Makes a node what it would have been under a tape."""
+    op, visible = node.op.with_residuals()
+    if visible is not None and node.outputs:
+        added = op.infer_all([x.spec for x in node.inputs])[visible:]
+        node.op, node.outputs = op, [*node.outputs, *(Symbol(spec, node.outputs[0].graph, node) for spec in added)]
+
+
+def _postponed(
+    tape: Tape, targets: Sequence[Tensor], seeds: Sequence[Tensor], sources: Sequence[Operand], stops: Sequence[Operand]
+) -> list[Cotangent | None]:
+    """Stand-ins for the gradients, which a session takes once it knows the ranks of what it is fed."""
+    reached = set(map(id, targets))
+    for op, inputs, outputs in reversed(tape.entries):
+        if not reached.isdisjoint(map(id, outputs)):
+            reached.update(id(x) for x in (*inputs, *op.variables) if x.dtype.is_floating)
+    connected = [x for x in sources if id(x) in reached]
+    leaves, structure = nest.take_apart((targets, connected, seeds, [x for x in stops if id(x) in reached]))
+
+    def build(*tensors: Tensor) -> list[Tensor]:
+        given = iter(tensors)
+        ys, xs, seeds, stops = nest.assemble(structure, [next(given) if isinstance(x, Tensor) else x for x in leaves])
+        return list(map(ops.convert, gradients(ys, xs, seeds, stop_gradients=stops, unconnected_gradients="zero")))
+
+    tensors = [x for x in leaves if isinstance(x, Tensor)]
+    found = iter(apply_all(Postponed(build, [x.spec for x in connected]), tensors))
+    return [next(found) if id(x) in reached else None for x in sources]

@@ -1,0 +1,61 @@
+"""Functions of sparse tensors, each given as the coordinates and the values of its entries."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from toolkit.engine import dtypes, ops
+from toolkit.engine.errors import InvalidArgumentError
+from toolkit.engine.ops.host import HostFunction
+from toolkit.engine.ops.selection import segment_reduce
+from toolkit.engine.ops.sizes import require
+from toolkit.engine.shapes import Spec
+from toolkit.engine.tensor import Array, Tensor
+
+
+def times_dense(indices: Tensor, values: Tensor, shape: Tensor, dense: Tensor) -> Tensor:
+    """The product of a sparse matrix and a dense one."""
+    sizes = ops.as_sizes(shape)
+    message = "Cannot multiply a sparse matrix of shape {} by a dense one of shape {}."
+    require(len(sizes) == dense.ndim == 2 and sizes[1] == ops.dims(dense)[0], message, shape, ops.dims(dense))
+    return segment_reduce("add", ops.gather(dense, indices[:, 1]) * values[:, None], indices[:, 0], sizes[0])
+
+
+def _sequences(indices: Array, values: Array) -> dict[tuple[int, ...], list[Any]]:
+    found = defaultdict(list)
+    for place, value in sorted(zip(indices.tolist(), values.tolist())):
+        found[tuple(place[:-1])].append(value)
+    return found
+
+
+def _levenshtein(one: list[Any], other: list[Any]) -> int:
+    costs = list(range(len(other) + 1))
+    for row, item in enumerate(one, 1):
+        above, costs = costs, [row]
+        for column, rival in enumerate(other):
+            costs.append(min(costs[-1] + 1, above[column + 1] + 1, above[column] + (item != rival)))
+    return costs[-1]
+
+
+def _distances(*parts: Array, relative: bool) -> Array:
+    if len(parts[2]) != len(parts[5]) or len(parts[2]) < 2:
+        raise InvalidArgumentError(f"Expected two shapes of one rank, at least 2, but got {parts[2]} and {parts[5]}.")
+    guesses, truths = _sequences(*parts[:2]), _sequences(*parts[3:5])
+    distances = np.zeros(np.maximum(parts[2], parts[5])[:-1])
+    for place in {*guesses, *truths}:
+        edits, length = _levenshtein(guesses[place], truths[place]), len(truths[place])
+        distances[place] = edits if not relative else edits / length if length else math.inf
+    return distances
+
+
+def edit_distances(guesses: tuple[Tensor, ...], truths: tuple[Tensor, ...], relative: bool) -> Tensor:
+    """Levenshtein's distances between the sequences along the last axes of two (indices, values, shape)."""
+    rank = guesses[2].shape[0]
+    spec = Spec(None if rank is None else [None] * (rank - 1), dtypes.float32)
+    distances = functools.partial(_distances, relative=relative)
+    return HostFunction("edit_distance", distances, lambda *_: spec)(*guesses, *truths)[0]

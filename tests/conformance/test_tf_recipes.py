@@ -1,0 +1,225 @@
+"""What tutorials on sound, detection, text, quantizing and TensorFlow 1 call, eagerly and traced."""
+
+import numpy as np
+import pytest
+
+
+def wave(*shape):
+    return np.sin(np.arange(np.prod(shape)) ** 1.1 * 1.7 + 0.4).reshape(shape).astype("float32")
+
+
+@pytest.fixture(params=["eager", "traced"])
+def run(request, tf):
+    return lambda f, *args: (tf.function(f) if request.param == "traced" else f)(*map(tf.constant, args))
+
+
+@pytest.fixture
+def session(tf):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        yield session
+
+
+def test_straight_through_gradients(tf, run, expect):
+    scale = tf.Variable(2.0)
+
+    def slopes(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.grad_pass_through(tf.round)(3 * x) ** 2 + tf.grad_pass_through(lambda x: x * scale)(x)
+        return y, tape.gradient(y, x)
+
+    expect(run(slopes, wave(4)))
+
+
+def test_forward_mode(tf, run, expect):
+    weights = tf.Variable(wave(3, 2))
+
+    def changes(x):
+        with tf.GradientTape() as outer:
+            with tf.autodiff.ForwardAccumulator(x, tf.ones_like(x)) as by_x:
+                y = tf.tanh(x @ weights)
+            slope = by_x.jvp(y)
+        with tf.autodiff.ForwardAccumulator(weights, wave(3, 2) ** 2) as by_weights:
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(tf.gather(weights, [0, 0, 2]) ** 3)
+            gradient = tf.convert_to_tensor(tape.gradient(loss, weights))
+        unconnected = by_weights.jvp(y, tf.UnconnectedGradients.ZERO)
+        return slope, outer.gradient(slope, weights), tf.convert_to_tensor(by_weights.jvp(gradient)), unconnected
+
+    expect(run(changes, wave(4, 3)))
+
+
+def test_moving_averages(tf, run, expect):
+    weight, step = tf.Variable([1.0, 2.0]), tf.Variable(0)
+    averages = [tf.train.ExponentialMovingAverage(0.9), tf.train.ExponentialMovingAverage(0.9, step)]
+
+    def train(change):
+        step.assign_add(1)
+        weight.assign_add(change)
+        for each in averages:
+            each.apply([weight])
+
+    for each in averages:
+        each.apply([weight])
+    for _ in range(3):
+        run(train, [1.0, -3.0])
+    expect([each.average(weight) for each in averages])
+    assert averages[0].average(step) is None
+
+
+def test_sound(tf, run, expect):
+    def features(sound):
+        stored = tf.audio.encode_wav(sound, 8000)
+        audio, rate = tf.audio.decode_wav(stored, desired_channels=3, desired_samples=70)
+        spectrum = tf.abs(tf.signal.stft(audio[:, 0], 32, 16))
+        mels = spectrum @ tf.signal.linear_to_mel_weight_matrix(5, 17, 8000, 80.0, 3000.0)
+        return audio, rate, mels, tf.signal.mfccs_from_log_mel_spectrograms(tf.math.log(mels + 1e-6))
+
+    expect(run(features, 1.2 * wave(64, 2)), atol=1e-4)
+
+
+def test_boxes(tf, run, expect):
+    corners = np.abs(wave(2, 9, 2)) * 0.3
+    boxes = np.concatenate([corners - 0.1, corners + 0.75], -1)
+
+    def detect(boxes, scores):
+        image = tf.image
+        return [
+            image.non_max_suppression_with_scores(boxes[0], scores[0, :, 0], 6, 0.6),
+            image.non_max_suppression_with_scores(boxes[0], scores[0, :, 0], 6, 0.6, 0.05, soft_nms_sigma=0.5),
+            image.combined_non_max_suppression(boxes[:, :, None], scores, 3, 7, 0.6, 0.3),
+            image.combined_non_max_suppression(boxes[:, :, None], scores, 1, 7, pad_per_class=True, clip_boxes=False),
+            image.draw_bounding_boxes(
+                tf.zeros((2, 14, 9, 1)), boxes[:, :3] * 1.2 - 0.05, [[1.0, 0, 0, 1], [2, 0, 0, 1]]
+            ),
+        ]
+
+    expect(run(detect, boxes, np.abs(wave(2, 9, 3))))
+
+
+def test_image_quality(tf, run, expect):
+    rows, columns = np.mgrid[:29, :35]
+    smooth = np.stack([rows / 40, columns / 40, (rows + columns) / 80], -1).astype("float32")
+
+    def measure(image, quality):
+        stored = tf.io.encode_jpeg(tf.image.convert_image_dtype(image, tf.uint8))
+        small = tf.cast(tf.io.decode_jpeg(stored, ratio=8), tf.float32) / 255
+        error = tf.reduce_mean(tf.abs(tf.image.adjust_jpeg_quality(image, quality) - image))
+        return small, error, tf.shape(tf.image.random_jpeg_quality(image, 40, 60))
+
+    expect(run(measure, smooth, 10), atol=0.006)
+    expect(run(lambda a, b: tf.image.ssim_multiscale(a, b, 1.0, (0.3, 0.5, 0.2), 5), smooth, smooth**2))
+
+
+def test_sparse_products_and_edits(tf, run, expect):
+    def compute(links, features, guesses, truths):
+        sparse, guesses, truths = map(tf.sparse.from_dense, (links, guesses, truths))
+        with tf.GradientTape() as tape:
+            tape.watch(features)
+            spread = tf.sparse.sparse_dense_matmul(sparse, features)
+            back = tf.sparse.sparse_dense_matmul(sparse, tf.transpose(spread), adjoint_a=True, adjoint_b=True)
+        distances = [tf.edit_distance(guesses, truths, normalize) for normalize in (False, True)]
+        return back, tape.gradient(back, features), distances
+
+    guesses, truths = [[1, 2, 3], [0, 0, 0], [4, 5, 0], [0, 0, 0]], [[1, 3], [2, 2], [5, 4], [0, 0]]
+    back, gradient, distances = run(compute, np.maximum(wave(4, 3), 0), wave(3, 2), guesses, truths)
+    expect([back, tf.convert_to_tensor(gradient), distances])
+
+
+def test_text(tf, run, expect):
+    def compute(words, line):
+        patterns = [r"\p{P}", r"[^\p{L} ]", r"\PL+", r"[\p{Lu}[:digit:]]", r"\x{e9}", r"\\p", "[]a]"]
+        return [
+            tf.strings.ngrams(words, [1, 3]),
+            tf.strings.ngrams(words[0], 3, "|", ("<", ">")),
+            tf.strings.ngrams(words, 6, pad_values="_", padding_width=1, preserve_short_sequences=True),
+            tf.strings.to_hash_bucket_fast(words, 1000),
+            tf.strings.to_hash_bucket_strong(words, 1000, [1, 2]),
+            [tf.strings.regex_replace(line, pattern, "_") for pattern in patterns],
+            tf.strings.format("{} and {}", (tf.reshape(tf.range(16.0) / 10, (2, 8)), words)),
+        ]
+
+    expect(run(compute, [["a", "b", "c"], ["d", "é", "f"]], "¿Qué [pasa]? \\p 42 Élan"))
+
+
+def test_a_table_from_a_file(tf, expect, tmp_path):
+    path, lookup = tmp_path / "words.txt", tf.lookup
+    path.write_bytes(b"one\t1.5\r\ntwo\t2.5\r\nsix\t6\r\n")
+    whole, number = lookup.TextFileIndex.WHOLE_LINE, lookup.TextFileIndex.LINE_NUMBER
+    ids = lookup.TextFileInitializer(str(path), tf.string, 0, tf.int64, number, vocab_size=2, value_index_offset=5)
+    values = lookup.TextFileInitializer(str(path), tf.string, 0, tf.float32, 1)
+    lines = lookup.TextFileInitializer(str(path), tf.int64, number, tf.string, whole)
+    expect([lookup.StaticHashTable(each, -1)[tf.constant(["two", "six", "ten"])] for each in (ids, values)])
+    expect(lookup.StaticHashTable(lines, "?")[tf.constant([2, 3], tf.int64)])
+
+
+def test_distinct_elements(tf, expect):
+    Dataset = tf.data.Dataset
+    expect([list(Dataset.from_tensor_slices(items).unique()) for items in ([3, 1, 3, 2, 1], ["b", "", "b"])])
+    expect(list(tf.data.experimental.from_list([(1, [1.0]), (2, [2.0, 3.0])])))
+
+
+@pytest.mark.parametrize("initial", [None, [0.8, 0.1, 0.1]])
+def test_resampling_reaches_the_target(tf, initial):
+    labels = np.tile(np.int32([0] * 8 + [1, 2]), 400)
+    rows = tf.data.Dataset.from_tensor_slices((labels * 10, labels))
+    pairs = rows.rejection_resample(lambda _, label: label, [0.25, 0.5, 0.25], initial, seed=1)
+    classes, (features, _) = next(pairs.batch(10_000).as_numpy_iterator())
+    np.testing.assert_allclose(np.bincount(classes) / len(classes), [0.25, 0.5, 0.25], atol=0.06)
+    assert np.array_equal(features, classes * 10)
+
+
+def test_a_seeded_random_dataset_repeats_unless_told_otherwise(tf):
+    for rerandomize in (False, True):
+        numbers = tf.data.Dataset.random(4, rerandomize).take(20)
+        first, second = (list(map(int, numbers)) for _ in range(2))
+        assert (first != second) == rerandomize and len(set(first)) == 20 and min(first) >= 0
+
+
+def test_the_clock_is_read_on_each_call(tf):
+    now = tf.function(lambda: tf.timestamp())
+    assert 1e9 < float(now()) < float(now())
+
+
+def test_regression_on_placeholders_without_a_shape(tf, session, expect):
+    v1 = tf.compat.v1
+    x, y = v1.placeholder("float"), v1.placeholder("float")
+    slope, unused = v1.Variable(0.3), v1.Variable(1.0)
+    cost = tf.reduce_sum(tf.pow(x * slope - y, 2))
+    by_slope, by_x, by_unused = v1.gradients(cost, [slope, x, unused])
+    train = v1.train.GradientDescentOptimizer(0.1).minimize(cost)
+    session.run(v1.global_variables_initializer())
+    for feed in ({x: 1, y: 2}, {x: [1, 2], y: [2, 4]}, {x: [[1], [2]], y: 3}):
+        session.run(train, feed)
+        expect(session.run([slope, by_slope, by_x, v1.gradients(by_x, slope)], feed))
+    assert by_unused is None
+
+
+def test_a_classifier_on_placeholders_without_a_shape(tf, session, expect):
+    v1 = tf.compat.v1
+    x, y, keep = v1.placeholder(tf.float32, name="x"), v1.placeholder(tf.float32), v1.placeholder(tf.float32)
+    hidden = v1.nn.dropout(v1.nn.tanh(v1.matmul(x, v1.Variable(wave(3, 4))) + 1), keep)
+    with v1.name_scope("head"):
+        logits = v1.nn.xw_plus_b(hidden, v1.Variable(wave(4, 2)), v1.Variable(wave(2)), name="logits")
+    cost = v1.reduce_mean(v1.nn.softmax_cross_entropy_with_logits_v2(labels=y, logits=logits))
+    cost += v1.losses.mean_squared_error(y, v1.nn.softmax(logits))
+    train = v1.train.AdamOptimizer(0.1).minimize(cost)
+    accuracy, count_batch = v1.metrics.accuracy(v1.argmax(y, tf.constant(1)), v1.argmax(logits, 1))
+    session.run([v1.global_variables_initializer(), v1.local_variables_initializer()])
+    feed = {"x:0": wave(5, 3), y: np.eye(2)[[0, 1, 1, 0, 1]], keep: 1}
+    for _ in range(3):
+        session.run(train, feed)
+        expect(session.run([cost, count_batch, "head/logits:0"], feed))
+    expect([session.run(accuracy), len(v1.local_variables())])
+
+
+def test_a_graph_averages_its_variables_and_tensors(tf, session, expect):
+    v1 = tf.compat.v1
+    batch, weight = v1.placeholder(tf.float32, [None, 2]), v1.Variable([1.0, 2.0])
+    mean, averages = tf.reduce_mean(batch, 0), v1.train.ExponentialMovingAverage(0.5)
+    update = averages.apply([weight, mean])
+    session.run(v1.global_variables_initializer())
+    for _ in range(2):
+        session.run(weight.assign(weight * 3))
+        session.run(update, {batch: wave(3, 2)})
+    expect(session.run([averages.average(weight), averages.average(mean)]))

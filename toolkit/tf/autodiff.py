@@ -1,0 +1,6 @@
+"""Reverse-mode and forward-mode differentiation."""
+
+from toolkit.engine import GradientTape
+from toolkit.engine.autodiff.forward import ForwardAccumulator
+
+__all__ = ["ForwardAccumulator", "GradientTape"]
