@@ -24,6 +24,7 @@ from toolkit.saving.hdf5 import Group
 
 # Holds what Keras would not find, such as the layers in a list of lists of a layer that is not a model.
 _ELSEWHERE = "_others"
+_INNER = "inner_optimizer"  # The one part of an optimizer that has a group of its own.
 _KERAS_2_LAYERS = "_layer_checkpoint_dependencies"
 
 
@@ -52,7 +53,8 @@ def _read(owner: Any, name: str) -> Any:
 
 def parts_of(owner: Any) -> Iterator[tuple[str, Any]]:
     """The objects that this one holds, with their paths below it."""
-    for name, value in {} if is_optimizer(owner) else _attributes(owner).items():
+    attributes = {_INNER: getattr(owner, _INNER, None)} if is_optimizer(owner) else _attributes(owner)
+    for name, value in attributes.items():
         if _is_stored(value):
             yield name, value
         elif isinstance(value, (list, tuple, dict)):

@@ -3,6 +3,7 @@ import pickle
 import warnings
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -290,3 +291,14 @@ def test_a_layer_may_store_text_among_its_own_variables(tmp_path):
     model.save_weights(tmp_path / "m.weights.h5")
     model.load_weights(tmp_path / "m.weights.h5")
     assert model.layers[0].found == ["größe", [b"a", b"bc"]]
+
+
+def test_a_wrapped_optimizer_is_stored_where_keras_looks_for_it(tmp_path):
+    model = Sequential([Input((3,)), layers.Dense(2)])
+    model.compile(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.1, momentum=0.9)), "mse")
+    model.train_on_batch(X, Y)
+    loaded = by_file("m.keras")(model, tmp_path)
+    model.save_weights(tmp_path / "m.weights.h5")
+    with h5py.File(tmp_path / "m.weights.h5") as file:
+        assert list(file["optimizer/inner_optimizer/vars"]) == ["0", "1", "2", "3"]  # Count, rate and two momentums.
+    assert [loaded.train_on_batch(X, Y) for _ in range(2)] == [model.train_on_batch(X, Y) for _ in range(2)]
