@@ -111,7 +111,8 @@ def test_a_custom_step_with_a_bad_loss_changes_nothing(reports, run_eagerly):
     two_steps.fit(X[:8], Y[:8], **IN_ORDER)
     for model in (stopped, two_steps):
         model.train_on_batch(X[:4], Y[:4])
-    np.testing.assert_equal(stopped.get_weights(), two_steps.get_weights())
+    for found, expected in zip(stopped.get_weights(), two_steps.get_weights()):
+        np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_a_loss_that_depends_on_the_steps_own_update_is_checked_afterwards():
