@@ -91,3 +91,11 @@ def test_quiet_logging(keras, expect, capsys):
         keras.config.enable_interactive_logging()
     model.predict(np.ones((2, 2)))
     expect("1/1" in capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(("units", "loss"), [(1, "binary_crossentropy"), (2, "sparse_categorical_crossentropy")])
+def test_accuracy_by_name_in_any_case(keras, expect, units, loss):
+    weights = keras.initializers.Constant([[1.0, -1.0][:units]])
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(units, "sigmoid", kernel_initializer=weights)])
+    model.compile("sgd", loss, metrics=["Accuracy", "ACC"])
+    expect(model.evaluate(np.array([[1.0], [-1.0], [2.0]]), np.array([1, 0, 0]), verbose=0, return_dict=True))

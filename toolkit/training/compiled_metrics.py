@@ -18,7 +18,10 @@ from toolkit.training.compiled_loss import CompiledLoss, name_of
 from toolkit.training.lasting import lasting_state
 from toolkit.training.outputs import Outputs, unique_name
 
-_ACCURACY = ("accuracy", "acc")
+
+def _means_accuracy(identifier: Any) -> bool:
+    """In any case, as in Keras: "Accuracy" is not the class of that name."""
+    return isinstance(identifier, str) and identifier.lower() in ("accuracy", "acc")
 
 
 class _Entry(NamedTuple):
@@ -42,7 +45,7 @@ class CompiledMetrics(Metric):
             if given is not None and not nest.is_nested(given):
                 raise ValueError(f"`{argument}` must be a list or a dict. Write `{argument}=[{given!r}]`.")
             for identifier in nest.flatten(given):
-                if identifier is not None and identifier not in _ACCURACY:
+                if identifier is not None and not _means_accuracy(identifier):
                     _as_metric(identifier)  # An unknown name should fail in `compile`.
 
     @property
@@ -62,7 +65,7 @@ class CompiledMetrics(Metric):
                 for identifier in (item for item in nest.flatten(listed) if item is not None):
                     if targets[place] is None:
                         raise ValueError(f"There are `{argument}` for {outputs.describe(place)}, but no targets.")
-                    if identifier in _ACCURACY:
+                    if _means_accuracy(identifier):
                         metric = _accuracy(identifier, targets[place], outputs.values[place], losses[place])
                     else:
                         metric = _as_metric(identifier)
