@@ -85,3 +85,14 @@ def Input(
         shape, batch_size, dtype, sparse, ragged, batch_shape, tensor, optional, name
     ).output
     return output
+
+
+def input_layer_of(x: Any) -> InputLayer | None:
+    """The layer behind what `Input` returned, and None for anything else."""
+    source = x._node.operation if isinstance(x, KerasTensor) and x._node else None
+    return source if isinstance(source, InputLayer) else None
+
+
+def is_optional(x: Any) -> bool:
+    source = input_layer_of(x)
+    return source is not None and source.optional

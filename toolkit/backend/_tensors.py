@@ -270,6 +270,6 @@ def batch_set_value(tuples: Iterable[tuple[Any, Any]]) -> None:
 
 
 def map_fn(fn: Callable[[Any], Any], elems: Any, name: str | None = None, dtype: Any = None) -> Any:
-    from toolkit import tf
+    from toolkit.tf import control_flow
 
-    return tf.map_fn(fn, elems, fn_output_signature=dtype, name=name)
+    return control_flow.map_fn(fn, elems, fn_output_signature=dtype, name=name)

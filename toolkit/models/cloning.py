@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from toolkit.engine import nest, serialization
-from toolkit.layers.input_layer import Input, InputLayer
+from toolkit.layers.input_layer import Input, is_optional
 from toolkit.layers.layer import Layer
 from toolkit.layers.symbolic import FunctionCall, KerasTensor, Node
 from toolkit.models.model import Model
@@ -42,8 +42,7 @@ def clone_model(
 
     def clone(original: Any, inputs: Any) -> Model:
         if isinstance(original, Sequential):
-            start = original._tensors[:1] if inputs is None else nest.flatten(inputs)
-            start = [_input_like(x) for x in start] if inputs is None else start
+            start = map(_input_like, original._tensors[:1]) if inputs is None else nest.flatten(inputs)
             return Sequential([*start, *map(clone_layer, original.layers)], original.trainable, original.name)
         graph = original._graph
         inputs = nest.map_structure(_input_like, graph.input) if inputs is None else inputs
@@ -75,6 +74,4 @@ def _from_own_config(layer: Layer) -> Layer:
 
 
 def _input_like(x: KerasTensor) -> KerasTensor:
-    source = x._node and x._node.operation
-    optional = isinstance(source, InputLayer) and source.optional
-    return Input(batch_shape=x.shape, dtype=x.dtype, name=x.name, optional=optional)
+    return Input(batch_shape=x.shape, dtype=x.dtype, name=x.name, optional=is_optional(x))

@@ -8,6 +8,7 @@ from typing import Any
 from toolkit.engine import nest, ops
 from toolkit.engine.tensor import Array, Tensor
 from toolkit.layers import calling
+from toolkit.layers.input_layer import is_optional
 from toolkit.layers.masking import get_mask, set_mask
 from toolkit.layers.symbolic import KerasTensor
 
@@ -26,7 +27,7 @@ def _match(declared: Any, given: Any, model_name: str) -> list[Any]:
         named = declared if isinstance(declared, Mapping) else {x.name: x for x in inputs}
         if isinstance(declared, Mapping) or not nest.is_nested(declared) or len(declared) == len(inputs):
             unknown = [key for key in given if key not in named]
-            missing = [key for key in named if key not in given and not _is_optional(named[key])]
+            missing = [key for key in named if key not in given and not is_optional(named[key])]
             if unknown or missing:
                 problem = f"has no input named {unknown[0]!r}" if unknown else f"got no data for {missing[0]!r}"
                 raise ValueError(f"Model {model_name!r} {problem}. It expects {list(named)}, and got {list(given)}.")
@@ -49,14 +50,10 @@ def _match(declared: Any, given: Any, model_name: str) -> list[Any]:
     return values
 
 
-def _is_optional(x: Any) -> bool:
-    return isinstance(x, KerasTensor) and x._node is not None and x._node.operation.optional
-
-
 def _conform(declared: KerasTensor, value: Any, mask: Any, model_name: str, any_sizes: bool) -> Tensor | None:
     where = f"Input {declared.name!r} of model {model_name!r}"
     if value is None:
-        if not _is_optional(declared):
+        if not is_optional(declared):
             raise ValueError(f"{where} is None. Pass data, or declare it with `Input(..., optional=True)`.")
         return None
     x = ops.convert(value, declared.dtype if declared.dtype.is_floating else None)

@@ -9,7 +9,7 @@ from typing import Any
 from toolkit.engine import nest
 from toolkit.engine.frames import warn_user
 from toolkit.engine.tracking import walk
-from toolkit.layers.input_layer import Input, InputLayer
+from toolkit.layers.input_layer import Input, InputLayer, input_layer_of
 from toolkit.layers.layer import Layer, refuse_uncalled_layers
 from toolkit.layers.symbolic import KerasTensor, Node
 
@@ -39,8 +39,8 @@ class LayerGraph:
     def between(cls, inputs: Any, outputs: Any) -> LayerGraph:
         """The graph of a model. Inputs from the middle of another model are replaced by input layers."""
         graph = cls(inputs, outputs)
-        if not all(map(_is_input, graph.inputs)):
-            fresh = [x if _is_input(x) else Input(batch_shape=x.shape, dtype=x.dtype) for x in graph.inputs]
+        if not all(map(input_layer_of, graph.inputs)):
+            fresh = [x if input_layer_of(x) else Input(batch_shape=x.shape, dtype=x.dtype) for x in graph.inputs]
             graph = cls(nest.pack_sequence_as(inputs, fresh), graph.run(fresh, call_as_recorded))
         for name, count in Counter(operation.name for operation in graph.operations).items():
             if count > 1:
@@ -59,7 +59,9 @@ class LayerGraph:
                 finished.append(node)
             elif node not in parents:
                 met.setdefault(node.operation, len(met))
-                parents[node] = [self._source(x, given) for x in node.input_tensors if x not in given or _is_input(x)]
+                parents[node] = [
+                    self._source(x, given) for x in node.input_tensors if x not in given or input_layer_of(x)
+                ]
                 pending += [(node, True), *((parent, False) for parent in reversed(parents[node]))]
 
         depths: dict[Node, int] = {}
@@ -69,7 +71,7 @@ class LayerGraph:
             depths[node] = operation_depths[node.operation] = depth
             for parent in parents[node]:
                 depths[parent] = max(depth + 1, depths.get(parent, 0))
-        for x in filter(_is_input, self.inputs):
+        for x in filter(input_layer_of, self.inputs):
             operation_depths.setdefault(self._source(x, given).operation, 0)
         nodes = [node for node in depths if not isinstance(node.operation, InputLayer)]
         return (
@@ -78,7 +80,7 @@ class LayerGraph:
         )
 
     def _source(self, x: KerasTensor, given: Any = ()) -> Node:
-        if x._node is None or (_is_input(x) and x not in given):
+        if x._node is None or (input_layer_of(x) and x not in given):
             raise ValueError(
                 f"The outputs are not connected to the inputs: they depend on {x!r}, "
                 f"which is not among {self.inputs}. Add it to the model's inputs."
@@ -123,11 +125,7 @@ def get_source_inputs(tensor: Any) -> Any:
     """The inputs on which a symbolic tensor depends. Anything else is returned as it is."""
     if not isinstance(tensor, KerasTensor):
         return tensor
-    return [x for x in walk(tensor, lambda y: y._node.input_tensors if y._node else ()) if _is_input(x)]
-
-
-def _is_input(x: KerasTensor) -> bool:
-    return x._node is not None and isinstance(x._node.operation, InputLayer)
+    return [x for x in walk(tensor, lambda y: y._node.input_tensors if y._node else ()) if input_layer_of(x)]
 
 
 def _symbolic_leaves(tensors: Any, role: str) -> list[KerasTensor]:

@@ -101,8 +101,12 @@ class KerasOp(NamedTuple):
     operands: int
 
 
+def class_name_of(function: str) -> str:
+    return _IRREGULAR_CLASSES.get(function) or "".join(map(str.capitalize, function.split("_")))
+
+
 BY_FUNCTION = {
-    name: KerasOp(name, module, _IRREGULAR_CLASSES.get(name) or "".join(map(str.capitalize, name.split("_"))), count)
+    name: KerasOp(name, module, class_name_of(name), count)
     for (module, count), names in _FUNCTIONS.items()
     for name in names.split()
 }

@@ -13,8 +13,8 @@ from typing import Any
 
 from toolkit.engine import extras
 from toolkit.engine.files import write_atomically
+from toolkit.models.inspection import calls_in, kind_of, output_shape_of, steps_of
 from toolkit.models.model import Model
-from toolkit.models.summary import calls_in, kind_of, output_shape_of, steps_of
 
 # In inches, for a 10-point monospace font.
 _CHARACTER, _LINE, _GAP = 0.085, 0.18, 0.45

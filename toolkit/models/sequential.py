@@ -9,7 +9,7 @@ from typing import Any, Self
 from toolkit.engine import context, nest
 from toolkit.engine.serialization import builtin, custom_object_scope, deserialize, parameters_of, serialize, sharing
 from toolkit.layers import calling
-from toolkit.layers.input_layer import Input, InputLayer
+from toolkit.layers.input_layer import Input, InputLayer, input_layer_of
 from toolkit.layers.layer import Layer
 from toolkit.layers.symbolic import KerasTensor
 from toolkit.models.feeding import feed
@@ -41,8 +41,7 @@ class Sequential(Model):
 
     def add(self, layer: Any, rebuild: bool = True) -> None:
         """Appends a layer, or starts the model with an `Input`."""
-        if isinstance(layer, KerasTensor) and layer._node and isinstance(layer._node.operation, InputLayer):
-            layer = layer._node.operation
+        layer = input_layer_of(layer) or layer
         if isinstance(layer, type) and issubclass(layer, Layer):
             raise ValueError(f"Sequential was given the class {layer.__name__}. Create it: `{layer.__name__}(...)`.")
         if not isinstance(layer, Layer):
@@ -120,12 +119,10 @@ class Sequential(Model):
         if not nest.is_nested(inputs):
             # A layer that cannot be traced leaves the model without a graph. Any other error recurs in the real call.
             with contextlib.suppress(Exception):
-                x = calling.convert_inputs(inputs, self._chain[0].input_dtype if self._takes_floats() else None)
+                dtype = self._chain[0].input_dtype
+                x = calling.convert_inputs(inputs, dtype if dtype.is_floating else None)
                 self._start(Input(batch_shape=x.shape, dtype=x.dtype), declared=False)
         self._build_shapes, self.built = shapes, True
-
-    def _takes_floats(self) -> bool:
-        return self._chain[0].input_dtype.is_floating
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
         if not self._input_is_declared:
@@ -147,7 +144,7 @@ class Sequential(Model):
         return {"input_shape": self._tensors[0].shape} if self._tensors else super().get_build_config()
 
     def _file_layers(self) -> list[Any]:
-        return [self._tensors[0]._node.operation, *self._chain] if self._tensors else self.layers
+        return [input_layer_of(self._tensors[0]), *self._chain] if self._tensors else self.layers
 
     def get_config(self) -> dict[str, Any]:
         with sharing():

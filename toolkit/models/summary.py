@@ -12,10 +12,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from toolkit.engine import messages, nest, replicas
+from toolkit.engine import messages, replicas
 from toolkit.engine.variable import Variable
 from toolkit.layers.layer import Layer
-from toolkit.layers.symbolic import KerasTensor, Node
+from toolkit.models.inspection import calls_in, kind_of, output_shape_of, steps_of
 from toolkit.models.model import Model
 from toolkit.models.sequential import Sequential
 
@@ -61,19 +61,6 @@ def print_summary(
         print_fn(buffer.getvalue())
 
 
-def steps_of(model: Model) -> list[Any]:
-    return model.layers if isinstance(model, Sequential) or model._graph is None else model.operations
-
-
-def calls_in(model: Model) -> dict[Any, list[Node]]:
-    """Each step's symbolic calls within this model."""
-    calls: dict[Any, list[Node]] = {}
-    if hasattr(model, "operations"):
-        for node in [*(x._node for x in model.inputs), *model._require_graph("graph").nodes]:
-            calls.setdefault(node.operation, []).append(node)
-    return calls
-
-
 def _is_chain(model: Model) -> bool:
     if isinstance(model, Sequential) or model._graph is None:
         return True
@@ -106,26 +93,6 @@ def _rows(model: Model, steps: list[Any], expand_nested: bool, indent: str) -> I
         }
         if expand_nested and isinstance(step, Model):
             yield from _rows(step, steps_of(step), True, "  " + (indent or "└ "))
-
-
-def kind_of(step: Any) -> str:
-    return type(step).__name__ if isinstance(step, Layer) else "".join(map(str.capitalize, step.kind.split("_")))
-
-
-def output_shape_of(step: Any, nodes: list[Node]) -> str:
-    if nodes:
-        shapes = [[y.shape for y in node.outputs if isinstance(y, KerasTensor)] for node in nodes]
-        found = shapes[0] if shapes.count(shapes[0]) == len(shapes) else None
-        return "multiple" if found is None else str(found[0] if len(found) == 1 else found)
-    if isinstance(step, Model) and step._graph is not None:
-        return str(step.output_shape)
-    if not step.built:
-        return "?"
-    try:  # A layer of a subclassed model knows only the shapes that it was built for.
-        shapes = nest.flatten(step.compute_output_shape(**step._build_shapes))
-    except Exception:
-        return "?"
-    return str(shapes[0] if len(shapes) == 1 else shapes)
 
 
 def _count(variables: Iterable[Variable]) -> int:

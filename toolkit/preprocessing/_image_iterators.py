@@ -153,7 +153,7 @@ class NumpyArrayIterator(_Images):
         self.y, self.sample_weight = (None if v is None else np.asarray(v)[part] for v in (y, sample_weight))
         if subset and y is not None and not ignore_class_split:
             cut = _subset_of(len(x), image_data_generator, "validation").stop
-            if not np.array_equal(*map(np.unique, np.split(np.asarray(y), [cut]))):
+            if not np.array_equal(np.unique(np.asarray(y)[:cut]), np.unique(np.asarray(y)[cut:])):
                 raise ValueError(
                     "The training and validation parts have different classes. Shuffle the data first, or pass "
                     "`ignore_class_split=True` if `y` holds no classes."

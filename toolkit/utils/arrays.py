@@ -69,13 +69,14 @@ def pad_sequences(
     if isinstance(value, str) and stored.kind not in "OSU":
         raise ValueError(f"Cannot pad {stored} with the text {value!r}. Pass `dtype=object`.")
     # A text type without a length would keep one character of each word.
-    rows = [np.asarray(sequence, stored if stored.itemsize else object) for sequence in sequences]
+    working = stored if stored.itemsize else np.dtype(object)
+    rows = [np.asarray(sequence, working) for sequence in sequences]
     if scalars := [row for row in rows if not row.ndim]:
         raise ValueError(f"`sequences` must hold sequences, but one item is {scalars[0].item()!r}.")
     if len(shapes := {row.shape[1:] for row in rows if len(row)} or {()}) > 1:
         raise ValueError(f"The steps of all sequences must have one shape, but have {sorted(shapes)}.")
     length = max(map(len, rows), default=0) if maxlen is None else maxlen
-    padded = np.full((len(rows), length, *shapes.pop()), value, stored if stored.itemsize else object)
+    padded = np.full((len(rows), length, *shapes.pop()), value, working)
     for target, row in zip(padded, rows):
         if count := min(len(row), length):
             kept = row[-count:] if truncating == "pre" else row[:count]

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from toolkit.engine import config
+from toolkit.engine.arguments import require_choice
 from toolkit.engine.files import replacing
 from toolkit.utils import archives
 
@@ -97,6 +98,8 @@ def get_file(
     """
     if origin is None:
         raise ValueError("`get_file` needs an `origin`, the URL of the file.")
+    require_choice("hash_algorithm", hash_algorithm, "auto", "md5", "sha256")
+    require_choice("archive_format", archive_format, "auto", "tar", "zip", None)
     name = os.fspath(fname) if fname else urllib.parse.unquote(urllib.parse.urlsplit(origin).path.rpartition("/")[2])
     if name in ("", ".", "..") or os.path.basename(name) != name:
         raise ValueError(f"{name!r} is not a plain file name. Give one as `fname`, and any folder as `cache_dir`.")

@@ -10,6 +10,7 @@ import numpy as np
 from toolkit.data import INFINITE_CARDINALITY, Dataset, elements
 from toolkit.data.stages.sources import Tensors
 from toolkit.engine import random
+from toolkit.engine.arguments import require_choice
 from toolkit.engine.tensor import Array
 
 
@@ -47,6 +48,7 @@ def split_dataset(
 
     `dataset` may also be an array, or a list, tuple or dict of arrays. Each size is a fraction or a count.
     """
+    require_choice("preferred_backend", preferred_backend, "tensorflow", None)
     if isinstance(dataset, Dataset):
         if dataset.cardinality() == INFINITE_CARDINALITY:
             raise ValueError("Cannot split a dataset that has no end. Split it before `repeat`.")

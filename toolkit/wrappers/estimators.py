@@ -14,6 +14,7 @@ from toolkit.engine import nest
 from toolkit.engine.tensor import Array
 from toolkit.models import Model, clone_model
 from toolkit.training.compiled_loss import name_of
+from toolkit.utils.arrays import to_categorical
 
 _NESTED = "model_kwargs", "fit_kwargs"
 _SKLEARN_SETTINGS = {"_metadata_request", "_sklearn_output_config"}
@@ -83,8 +84,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"`model` must be a compiled model, or a function that returns one, but gave {model!r}.")
         return model
 
-    def _train(self, model: Any, X: Array, y: Array, options: dict[str, Any]) -> Self:
-        self.history_ = model.fit(X, y, **{**(self.fit_kwargs or {}), **options})
+    def _train(self, model: Any, X: Array, y: Array, options: dict[str, Any], sample_weight: Any = None) -> Self:
+        weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
+        self.history_ = model.fit(X, y, **{**(self.fit_kwargs or {}), **options, **weighted})
         self.model_ = model
         return self
 
@@ -121,20 +123,20 @@ class SKLearnClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         check_classification_targets(y)
         if type_of_target(y) == "multilabel-indicator":
             self.classes_, self._multi_label = np.arange(y.shape[1]), True
-            return self._train(self._model_for(X, y), X, y, {"sample_weight": sample_weight, **kwargs})
+            return self._train(self._model_for(X, y), X, y, kwargs, sample_weight)
         y = column_or_1d(y, warn=True)
         if not self._continues:
             self.classes_, self._multi_label = np.unique(y), False
         if len(unknown := np.setdiff1d(y, self.classes_)):
             raise ValueError(f"A warm start cannot add the classes {unknown.tolist()} to {self.classes_.tolist()}.")
         labels = np.searchsorted(self.classes_, y)
-        one_hot = (labels[:, None] == np.arange(len(self.classes_))).astype("float32")
+        one_hot = to_categorical(labels, len(self.classes_)).astype("float32")
         model = self._model_for(X, one_hot[:, 1:] if len(self.classes_) == 2 else one_hot)
         loss, width = _loss_of(model), model(X[:1]).shape[-1]
         targets = labels if width == 1 or name_of(getattr(loss, "fn", loss)).startswith("sparse") else one_hot
         if width == 1 and len(self.classes_) > 2:
             raise ValueError(f"The model has one output, but there are {len(self.classes_)} classes.")
-        return self._train(model, X, targets, {"sample_weight": sample_weight, **kwargs})
+        return self._train(model, X, targets, kwargs, sample_weight)
 
     def predict_proba(self, X: Any) -> Array:
         """A probability for each of `classes_`. Logits are converted if the loss has `from_logits`."""
@@ -159,7 +161,7 @@ class SKLearnRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **kwargs: Any) -> Self:
         X, y = validate_data(self, X, y, reset=not self._continues, allow_nd=True, multi_output=True, y_numeric=True)
         self._target_shape, y = y.shape[1:], y.reshape(len(y), -1)
-        return self._train(self._model_for(X, y), X, y, {"sample_weight": sample_weight, **kwargs})
+        return self._train(self._model_for(X, y), X, y, kwargs, sample_weight)
 
     def predict(self, X: Any) -> Array:
         outputs = self._outputs(X)

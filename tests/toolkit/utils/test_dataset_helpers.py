@@ -120,3 +120,11 @@ def test_every_listed_name_loads():
 def test_a_negative_pixel_is_black(channels):
     image = utils.array_to_img(np.full((1, 1, channels), -3.0), scale=False)
     assert np.asarray(image).ravel().tolist() == [0] * channels
+
+
+def test_options_that_cannot_be_honoured_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="preferred_backend"):
+        utils.split_dataset(np.arange(4), 0.5, preferred_backend="torch")
+    for option in ("hash_algorithm", "archive_format"):
+        with pytest.raises(ValueError, match=option):
+            utils.get_file(origin=(tmp_path / "data.zip").as_uri(), cache_dir=tmp_path, **{option: "other"})

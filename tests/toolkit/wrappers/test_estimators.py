@@ -76,3 +76,9 @@ def test_mistakes():
         SKLearnRegressor(keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])).fit(X, LABELS)
     with pytest.raises(ValueError, match="one output, but there are 3 classes"):
         SKLearnClassifier(build, model_kwargs={"units": 1}).fit(X, NAMES)
+
+
+def test_sample_weights_in_fit_kwargs_count():
+    x, y = np.zeros((2, 1)), np.array([1.0, 5.0])
+    regressor = SKLearnRegressor(build, fit_kwargs=QUIET | {"sample_weight": np.array([1.0, 0.0])})
+    np.testing.assert_allclose(regressor.fit(x, y).predict(x), 1, atol=1e-4)
