@@ -96,6 +96,7 @@ def test_quiet_logging(keras, expect, capsys):
 @pytest.mark.parametrize(("units", "loss"), [(1, "binary_crossentropy"), (2, "sparse_categorical_crossentropy")])
 def test_accuracy_by_name_in_any_case(keras, expect, units, loss):
     weights = keras.initializers.Constant([[1.0, -1.0][:units]])
-    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(units, "sigmoid", kernel_initializer=weights)])
+    last = keras.layers.Dense(units, "sigmoid" if units == 1 else "softmax", kernel_initializer=weights)
+    model = keras.Sequential([keras.Input((1,)), last])
     model.compile("sgd", loss, metrics=["Accuracy", "ACC"])
     expect(model.evaluate(np.array([[1.0], [-1.0], [2.0]]), np.array([1, 0, 0]), verbose=0, return_dict=True))
