@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -39,8 +40,10 @@ class Assembly:
         self._words: list[int] = []
         self._table_words: list[int] = []  # The arguments that are to hold the table's address.
         self.shared_cycles = 0  # The work that the pool can help with.
+        self._callers: dict[kernels.Signature, list[list[int]]] = defaultdict(list)
         self._block(program.statements)
         self._row(Opcode.END)
+        self._library = self._link()
         self._arguments = np.array(self._words, np.int64)
         self.table = np.array([row + [0] * (WIDTH - len(row)) for row in self._rows], np.int64)
         self.table[self.table[:, 0] == Opcode.CALL, 2] += self._arguments.ctypes.data
@@ -53,6 +56,16 @@ class Assembly:
             return ABSOLUTE_SLOT, load.access.offset
         slot, offset = _base(load.buffer)
         return slot, offset + load.access.offset * load.dtype.size
+
+    def _link(self) -> jit.Library:
+        """Loads the kernels, and puts their addresses in the rows that call them."""
+        library = jit.current_library()
+        functions = {signature: functools.partial(kernels.generate, signature) for signature in self._callers}
+        for rows, address in zip(self._callers.values(), library.load(functions, self._target)):
+            for row in rows:
+                row[1] = address
+        self._callers.clear()
+        return library
 
     def _row(self, *words: int) -> list[int]:
         self._rows.append([int(word) for word in words])
@@ -85,9 +98,9 @@ class Assembly:
 
     def _kernel(self, kernel: Kernel) -> int:
         signature, operands, extents, tasks, cycles = kernels.describe(kernel, self._target)
-        function = jit.address_of(signature, functools.partial(kernels.generate, signature), self._target)
         arguments = [*(word for load in operands for word in self.locate(load)), *extents]
-        self._rows.append(self._call(function, arguments, tasks, cycles))
+        self._rows.append(self._call(0, arguments, tasks, cycles))
+        self._callers[signature].append(self._rows[-1])
         return cycles
 
     def _call(self, function: int, arguments: Sequence[int], tasks: int, cycles: int) -> list[int]:

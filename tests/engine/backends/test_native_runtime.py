@@ -1,5 +1,6 @@
 """The native backend around its kernels: the table of primitives, sharing, the cache, threads and memory."""
 
+import gc
 import importlib
 import multiprocessing
 import os
@@ -10,6 +11,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -73,11 +75,11 @@ def test_a_hundred_sequence_lengths_share_their_kernels():
     def attend(x):
         return ops.reduce_mean(ops.softmax(x @ weights @ ops.matrix_transpose(x)) @ x, 1)
 
-    traced, loaded = engine.trace(attend, Spec((None, None, 24))), len(jit._addresses)
+    traced, loaded = engine.trace(attend, Spec((None, None, 24))), len(jit.current_library().addresses)
     for length in range(100, 200):
         x = np.random.default_rng(length).standard_normal((3, length, 24)).astype("float32")
         np.testing.assert_allclose(traced.run([x])[0], attend(ops.convert(x)), atol=1e-5)
-    assert len(jit._addresses) - loaded < 100
+    assert len(jit.current_library().addresses) - loaded < 100
 
 
 def test_a_computation_too_large_for_memory_says_its_size():
@@ -109,6 +111,20 @@ def test_a_forked_child_starts_a_pool_of_its_own():
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_a_full_library_of_kernels_goes_with_the_last_program_that_uses_it(monkeypatch):
+    monkeypatch.setattr(jit, "_libraries", dict(jit._libraries, kernels=jit.Library()))
+    first = weakref.ref(jit.current_library())
+    sums = [engine.trace(lambda x: ops.reduce_sum(x * 2), Spec((width,))) for width in (3, 5)]
+    assert sums[0].run([np.ones(3, "float32")]) == [6]
+    monkeypatch.setattr(jit, "MOST_KERNELS", 1)
+    assert sums[1].run([np.ones(5, "float32")]) == [10]
+    gc.collect()
+    assert first() and sums[0].run([np.ones(3, "float32")]) == [6]
+    del sums[0]
+    gc.collect()
+    assert first() is None and sums[0].run([np.ones(5, "float32")]) == [10]
 
 
 def start(program, **environment):
