@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 PACKAGES := engine layers optimizers callbacks
 
 PEERS := .venv-peers
+# pip does this for any package but an editable one.
+BYTE_COMPILE := $(BIN)/python -m compileall -q toolkit $(PACKAGES)
 
 .PHONY: demo test test-all bench lint typed-tree
 
@@ -21,6 +23,7 @@ test-all: $(VENV)/.installed-dev $(PEERS)/.installed
 
 # For a part of it: make bench ARGS="cnn --peers torch --rounds 1"
 bench: $(VENV)/.installed $(PEERS)/.installed
+	$(BYTE_COMPILE)
 	$(BIN)/python benchmarks/compare.py --peer-python $(PEERS)/bin/python $(ARGS)
 
 lint: $(VENV)/.installed-dev typed-tree
@@ -39,10 +42,12 @@ $(BIN)/python:
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
+	$(BYTE_COMPILE)
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BYTE_COMPILE)
 	touch $@
 
 $(PEERS)/.installed:
