@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from toolkit.engine import Tensor, ops
 from toolkit.engine.arguments import require_number
@@ -68,7 +71,8 @@ class RandomContrast(_Recolor):
         self, factor: Factor, value_range: Sequence[float] = (0, 255), seed: int | None = None, **kwargs: Any
     ) -> None:
         super().__init__(value_range, seed, **kwargs)
-        self.factor = require_interval("factor", factor, 0, 1, start=0)
+        self.factor = require_interval("factor", factor, 0, math.inf if np.ndim(factor) else 1, start=0)
+        require_number("factor[0]", self.factor[0], 0, 1)
 
     def _recolored(self, images: Tensor) -> Tensor:
         return color.adjust_contrast(images, self._uniform(images, (1 - self.factor[0], 1 + self.factor[1])))

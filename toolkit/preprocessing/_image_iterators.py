@@ -35,6 +35,7 @@ class Iterator(PyDataset):
         self._seed = random.fresh_seed() if seed is None else seed
         self._passes = 0
         self._visits: Counter[int] = Counter()
+        self._within_epoch = False
 
     def __len__(self) -> int:
         return -(-self.n // self.batch_size)
@@ -50,15 +51,19 @@ class Iterator(PyDataset):
             raise ValueError(f"There are {len(self)} batches, so there is none at index {index}.")
         rows = self._order()[index * self.batch_size : (index + 1) * self.batch_size]
         self.total_batches_seen += 1
-        self._visits[index] += 1
+        if not self._within_epoch:  # A `fit` that resumes reads a batch twice, and must get the same one.
+            self._visits[index] += 1
         with random.keyed(random.derive(self._seed, self._passes, index, self._visits[index])):
             return self._get_batches_of_transformed_samples(rows)
 
     def _get_batches_of_transformed_samples(self, index_array: Array) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define `_get_batches_of_transformed_samples`.")
 
+    def on_epoch_begin(self) -> None:
+        self._within_epoch = True
+
     def on_epoch_end(self) -> None:
-        self._passes += 1
+        self._passes, self._within_epoch = self._passes + 1, False
         self._visits.clear()
         self.index_array = None
         self._order()

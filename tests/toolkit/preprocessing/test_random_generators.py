@@ -84,3 +84,27 @@ def test_shuffled_windows_keep_their_targets_and_change_each_epoch():
     np.testing.assert_array_equal(x, y[:, None] + [-3, -2, -1])
     windows.on_epoch_end()
     assert y.min() >= 3 and not np.array_equal(windows[0][1], y)
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
+    def crash(batch, logs):
+        if batch == 3:
+            raise InterruptedError
+
+    def train(folder, *callbacks):
+        keras.utils.set_random_seed(3)
+        batches = ImageDataGenerator(**MOVES, rescale=1 / 255).flow(IMAGES, np.arange(10.0), batch_size=2)
+        model = keras.Sequential([keras.Input((6, 6, 3)), keras.layers.Flatten(), keras.layers.Dense(1)])
+        model.compile("adam", "mse")
+        backup = keras.callbacks.BackupAndRestore(tmp_path / folder, save_freq=2)
+        model.fit(batches, epochs=2, verbose=0, callbacks=[backup, *callbacks])
+        return model.get_weights()[0]
+
+    with pytest.raises(InterruptedError):
+        train("resumed", keras.callbacks.LambdaCallback(on_train_batch_begin=crash))
+    np.testing.assert_array_equal(train("resumed"), train("straight"))
+
+
+def test_each_prediction_sees_new_changes():
+    batches, model = ImageDataGenerator(**MOVES).flow(IMAGES, shuffle=False), keras.Sequential([keras.layers.Flatten()])
+    assert not np.array_equal(model.predict(batches, verbose=0), model.predict(batches, verbose=0))
