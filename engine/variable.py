@@ -82,6 +82,14 @@ def _contiguous(array: Array) -> Array:
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
 
 
+def _has_fraction(value: TensorLike) -> bool:
+    """Asked of Python's and NumPy's numbers only. A tensor is cast, as in Keras."""
+    if isinstance(value, (list, tuple)):
+        return any(map(_has_fraction, value))
+    is_number = isinstance(value, (float, np.floating, np.ndarray)) and np.asarray(value).dtype.kind == "f"
+    return is_number and bool(np.any(value != np.floor(value)))
+
+
 def aligned_empty(size: int) -> Array:
     """Uninitialized bytes that start on a cache line, so that no vector straddles two."""
     block = np.empty(size + 64, np.uint8)
@@ -226,6 +234,7 @@ class Variable(Operand):
 
     storage: Storage
     regularizer: Callable[[Any], Any] | None = None
+    op: Any  # Only in an explicit graph, where it carries the name.
     initializer: Any = None  # In an explicit graph, the op that gives the first value in a session.
     is_stream = False  # Whether this is a random generator's key, which every read is followed by advancing.
 
@@ -339,7 +348,7 @@ class Variable(Operand):
         return self._update_by("sub", lambda x: x - self._as_step(delta))
 
     def _as_step(self, delta: TensorLike) -> Tensor:
-        if isinstance(delta, float) and self.dtype.is_integer and not delta.is_integer():
+        if self.dtype.is_integer and _has_fraction(delta):
             raise TypeError(f"Variable {self.path!r} is {self.dtype}, and cannot change by {delta}. Make it a float.")
         return ops.convert(delta, self.dtype)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from toolkit.engine import Tensor, ops
@@ -36,7 +37,7 @@ class ReLU(Layer):
         self, max_value: float | None = None, negative_slope: float = 0.0, threshold: float = 0.0, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.max_value = None if max_value is None else require_number("max_value", max_value, 0)
+        self.max_value = None if max_value in (None, math.inf) else require_number("max_value", max_value, 0)
         self.negative_slope = require_number("negative_slope", negative_slope, 0)
         self.threshold = require_number("threshold", threshold, 0)
         self.supports_masking = True

@@ -99,5 +99,6 @@ def test_an_outer_rollback_covers_inner_blocks(inner_fails):
 def test_python_numbers_that_an_integer_type_cannot_hold_are_refused():
     with pytest.raises(OverflowError, match="1099511627776 does not fit int32"):
         tf.Variable([1, 2**40], dtype=tf.int32)
-    with pytest.raises(TypeError, match=r"cannot change by 0\.5"):
-        tf.Variable(1).assign_add(0.5)
+    for step in (0.5, np.float32(0.5), [0.5], np.array([0.5])):
+        with pytest.raises(TypeError, match=r"cannot change by \[?0\.5"):
+            tf.Variable(np.ones_like(step, "int32")).assign_add(step)

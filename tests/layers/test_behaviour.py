@@ -141,3 +141,7 @@ def test_attention_over_images_ignores_masked_pixels(axes):
 def test_lambda_warns_when_it_loses_a_mask():
     with pytest.warns(UserWarning, match="does not support masking"):
         layers.Lambda(lambda x: x + 1)(layers.Masking()(np.ones((1, 2, 1))))
+
+
+def test_an_infinite_ceiling_is_no_ceiling():
+    assert nn.ReLU(max_value=float("inf"))(np.float32([-1, 7e30])).numpy().tolist() == [0, np.float32(7e30)]
