@@ -134,11 +134,15 @@ def short_time_fft(x: Tensor, window: Tensor, stride: int, length: int) -> Pair:
     return real_fft(frames(x, length, stride) * _centred(window, length))
 
 
+def dual_window(window: Tensor, stride: int) -> Tensor:
+    """The window whose products with this one add up to 1 over frames that overlap."""
+    phases = ops.iota(window.shape[0]) % stride
+    return ops.divide_no_nan(window, pick(ops.segment_sum(window * window, phases, stride, checked=False), phases, 0))
+
+
 def inverse_short_time_fft(
     real: TensorLike, imaginary: TensorLike, window: Tensor, stride: int, length: int, normalized: bool
 ) -> Tensor:
     """The signal whose short-time transform this is, wherever every frame that overlaps there is present."""
-    phases = ops.iota(window.shape[0]) % stride
-    overlap = pick(ops.segment_sum(window * window, phases, stride, checked=False), phases, 0)
-    weights = _centred(ops.divide_no_nan(window, overlap), length) if normalized else 1
+    weights = _centred(dual_window(window, stride), length) if normalized else 1
     return overlap_add(inverse_real_fft(real, imaginary, length) * weights, stride)

@@ -57,6 +57,11 @@ class Operation:
 
     graph: ExplicitGraph
     node: Node
+    label: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.label or (self.node.outputs[0].name.removesuffix(":0") if self.node.outputs else self.type)
 
     @property
     def type(self) -> str:
@@ -128,6 +133,7 @@ class ExplicitGraph(Recorder):
             apply_all(assignment(variable), [initial])
             self.initializers.add(self.nodes[-1])
             variable.initializer = Operation(self, self.nodes[-1])
+            variable.op = Operation(self, self.add_operation(()).node, variable.path)
         self.collections["variables"].append(variable)
         if variable.trainable:
             self.collections["trainable_variables"].append(variable)
@@ -151,7 +157,7 @@ class ExplicitGraph(Recorder):
     def move_to_collections(self, variable: Variable, names: Sequence[Any]) -> None:
         """Puts a variable in these collections in place of that of the global variables."""
         for name in dict.fromkeys(("variables", *names)):
-            self.collections[name] = [each for each in self.collections[name] if each is not variable]
+            self.collections[name][:] = [each for each in self.collections[name] if each is not variable]
         for name in dict.fromkeys(names):
             self.add_to_collection(name, variable)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dis
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -137,7 +137,7 @@ class TracedIterator:
         return found, nest.assemble(structure, [None if spec is None else next(remaining) for spec in specs])
 
 
-def iterate(source: Any) -> Iterator[Any]:
+def iterate(source: Any) -> TracedIterator:
     """What `iter` gives within a trace, for a dataset or its iterator."""
     with context.init_scope():
         spec = source.element_spec
@@ -146,15 +146,12 @@ def iterate(source: Any) -> Iterator[Any]:
 
 def next_element(iterator: Any) -> Any:
     """What `next` gives within a trace."""
-    traced = iterate(iterator)
-    assert isinstance(traced, TracedIterator)
-    return traced.get_next()
+    return iterate(iterator).get_next()
 
 
 def fold(source: Any, function: Callable[[Any, Any], Any], initial: Any) -> Any:
     """Runs `carry = function(carry, element)` over a dataset, as one loop of the graph."""
     traced = iterate(source)
-    assert isinstance(traced, TracedIterator)
 
     def step(loop: tuple[Tensor, Any]) -> tuple[Tensor, Any]:
         found, element = traced.advance(required=False)

@@ -223,3 +223,46 @@ def test_a_graph_averages_its_variables_and_tensors(tf, session, expect):
         session.run(weight.assign(weight * 3))
         session.run(update, {batch: wave(3, 2)})
     expect(session.run([averages.average(weight), averages.average(mean)]))
+
+
+def test_a_spectrogram_is_turned_back_into_sound(tf, run, expect):
+    signal = tf.signal
+
+    def restored(sound):
+        spectra = signal.stft(sound, 12, 3)
+        exact = signal.inverse_stft(spectra, 12, 3, window_fn=signal.inverse_stft_window_fn(3))
+        return exact, signal.inverse_stft(spectra, 12, 3), signal.fftshift(sound), signal.ifftshift(sound, axes=1)
+
+    expect(run(restored, wave(2, 31)))
+
+
+def test_former_names(tf, session, expect, tmp_path):
+    v1, x = tf.compat.v1, wave(3, 3)
+    names = "matrix_determinant matrix_transpose matrix_diag_part diag_part trace global_norm log_sigmoid to_double"
+    results = [getattr(v1, name)([x] if name == "global_norm" else x) for name in names.split()]
+    results += [v1.div([-7, 7], 2), v1.div(x, 2), v1.arg_max(x, dimension=1), v1.diag(x[0]), v1.lin_space(0.0, 1.0, 3)]
+    results += [v1.multinomial([[0.0, 99.0]], 2), v1.string_to_number(v1.string_join(["1", "5"], "."))]
+    expect(session.run(results))
+    v1.gfile.MakeDirs(str(tmp_path / "a" / "b"))
+    assert v1.gfile.ListDirectory(str(tmp_path / "a")) == ["b"]
+
+
+def test_former_schedules_and_losses(tf, session, expect, tmp_path):
+    v1 = tf.compat.v1
+    step = v1.placeholder(tf.int32, [])
+    rates = [
+        v1.train.piecewise_constant(step, [2, 5], [1.0, 0.5, 0.1]),
+        v1.train.polynomial_decay(1.0, step, 4, power=2.0),
+        v1.train.cosine_decay(1.0, step, 5),
+        v1.train.inverse_time_decay(1.0, step, 2, 0.5),
+    ]
+    expect([session.run(rates, {step: value}) for value in (0, 2, 3, 6)])
+    weights = v1.get_variable("w", initializer=wave(2, 3), regularizer=tf.nn.l2_loss)
+    labels = np.float32([[0, 1, 1], [1, 0, 0]])
+    losses = [v1.losses.huber_loss(labels, weights, delta=0.7), v1.losses.log_loss(labels, tf.sigmoid(weights))]
+    session.run([v1.global_variables_initializer(), v1.tables_initializer()])
+    expect(session.run([*losses, v1.losses.get_regularization_loss(), v1.losses.get_total_loss()]))
+    assert (weights.op.name, v1.identity(weights, name="copy").op.name) == ("w", "copy")
+    assert v1.train.get_checkpoint_state(str(tmp_path)) is None
+    path = v1.train.Saver().save(session, str(tmp_path / "model"), global_step=3)
+    assert v1.train.get_checkpoint_state(str(tmp_path)).model_checkpoint_path == path

@@ -11,7 +11,7 @@ from toolkit.data.formats.binary import (
     serialize_tensor,
     write_file,
 )
-from toolkit.data.formats.csv_reading import decode_csv
+from toolkit.data.formats.csv_lines import decode_csv
 from toolkit.data.formats.features import (
     FixedLenFeature,
     FixedLenSequenceFeature,

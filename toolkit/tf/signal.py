@@ -8,13 +8,14 @@ from typing import Any
 from toolkit.engine import Tensor, dtypes, ops
 from toolkit.engine.ops import creation, fourier, mel, rearranging
 from toolkit.engine.ops.sizes import constant
-from toolkit.engine.shapes import normalize_axis
+from toolkit.engine.shapes import normalize_axes, normalize_axis
 from toolkit.engine.tensor import TensorLike
 from toolkit.tf._spelling import Name
 
 __all__ = [
-    "fft", "fft2d", "frame", "hamming_window", "hann_window", "ifft", "ifft2d", "irfft", "linear_to_mel_weight_matrix",
-    "mfccs_from_log_mel_spectrograms", "overlap_and_add", "rfft", "stft",
+    "fft", "fft2d", "fftshift", "frame", "hamming_window", "hann_window", "ifft", "ifft2d", "ifftshift", "inverse_stft",
+    "inverse_stft_window_fn", "irfft", "linear_to_mel_weight_matrix", "mfccs_from_log_mel_spectrograms",
+    "overlap_and_add", "rfft", "stft",
 ]  # fmt: skip
 
 
@@ -54,6 +55,21 @@ def rfft(input_tensor: TensorLike, fft_length: Any = None, name: Name = None) ->
 def irfft(input_tensor: TensorLike, fft_length: Any = None, name: Name = None) -> Tensor:
     """The inverse of `rfft`."""
     return fourier.inverse_real_fft(fourier.real(input_tensor), fourier.imaginary(input_tensor), _length(fft_length))
+
+
+def _shifted(x: Tensor, axes: Any, direction: int) -> Tensor:
+    axes = normalize_axes(constant(axes, "axes"), x.ndim)
+    return rearranging.roll(x, [direction * (ops.dims(x)[axis] // 2) for axis in axes], list(axes))
+
+
+def fftshift(x: TensorLike, axes: Any = None, name: Name = None) -> Tensor:
+    """Moves the zero frequency to the middle of some axes, by default all."""
+    return _shifted(ops.convert(x), axes, 1)
+
+
+def ifftshift(x: TensorLike, axes: Any = None, name: Name = None) -> Tensor:
+    """The inverse of `fftshift`."""
+    return _shifted(ops.convert(x), axes, -1)
 
 
 def _ramp(length: Any, periodic: bool, dtype: Any) -> Tensor:
@@ -103,8 +119,35 @@ def stft(
 ) -> Tensor:
     """The transform of each windowed frame, padded by default to a power of two."""
     frames = frame(ops.as_float(signals), frame_length, frame_step, pad_end)
-    length = 1 << (constant(frame_length, "frame_length") - 1).bit_length() if fft_length is None else fft_length
-    return rfft(frames if window_fn is None else frames * window_fn(frame_length, dtype=frames.dtype), length)
+    return rfft(_windowed(frames, frame_length, window_fn), _transform_length(frame_length, fft_length))
+
+
+def _windowed(frames: Tensor, length: Any, window_fn: Callable[..., Tensor] | None) -> Tensor:
+    return frames if window_fn is None else frames * window_fn(length, dtype=frames.dtype)
+
+
+def _transform_length(frame_length: Any, fft_length: Any) -> Any:
+    return 1 << (constant(frame_length, "frame_length") - 1).bit_length() if fft_length is None else fft_length
+
+
+def inverse_stft(
+    stfts: TensorLike,
+    frame_length: Any,
+    frame_step: Any,
+    fft_length: Any = None,
+    window_fn: Callable[..., Tensor] | None = hann_window,
+    name: Name = None,
+) -> Tensor:
+    """The frames transformed back, windowed and added up. With `inverse_stft_window_fn`, this undoes `stft`."""
+    frames = rearranging.fitted(irfft(stfts, _transform_length(frame_length, fft_length)), frame_length, -1)
+    return fourier.overlap_add(_windowed(frames, frame_length, window_fn), frame_step)
+
+
+def inverse_stft_window_fn(
+    frame_step: Any, forward_window_fn: Callable[..., Tensor] = hann_window, name: Name = None
+) -> Callable[..., Tensor]:
+    """The window that makes up for `forward_window_fn` where frames overlap."""
+    return lambda frame_length, dtype: fourier.dual_window(forward_window_fn(frame_length, dtype=dtype), frame_step)
 
 
 def linear_to_mel_weight_matrix(

@@ -13,8 +13,8 @@ from toolkit import tf
 
 
 def test_every_listed_name_resolves():
-    for module in (tf, tf.train):
-        assert [name for name in module.__all__ if not hasattr(module, name)] == []
+    for module, names in [(tf, tf.__all__), (tf.train, tf.train.__all__), (tf.compat.v1, dir(tf.compat.v1))]:
+        assert [name for name in names if not hasattr(module, name)] == []
 
 
 def test_imports_through_tf_give_the_toolkits_own_modules():

@@ -13,6 +13,7 @@ from toolkit.engine.tracing.explicit import reset_default_graph
 from toolkit.engine.tracing.session import InteractiveSession, Session
 from toolkit.engine.tracing.session import default_session as get_default_session
 from toolkit.tf.compat.v1._adapting import as_in_version_1 as _as_in_version_1
+from toolkit.tf.compat.v1._moved import MOVED as _MOVED
 from toolkit.tf.compat.v1.changed import *  # noqa: F403
 from toolkit.tf.compat.v1.changed import __all__ as _of_changed
 from toolkit.tf.compat.v1.graphs import *  # noqa: F403
@@ -21,26 +22,8 @@ from toolkit.tf.compat.v1.modes import *  # noqa: F403
 from toolkit.tf.compat.v1.modes import __all__ as _of_modes
 from toolkit.tf.compat.v1.scopes import AUTO_REUSE, VariableScope, get_variable, get_variable_scope, variable_scope
 
-_SUBMODULES = {"data", "logging", "losses", "metrics", "nn", "summary", "train"}
+_SUBMODULES = {"data", "gfile", "logging", "losses", "metrics", "nn", "summary", "train"}
 _ABSENT = {"layers"}
-
-# What TensorFlow 2 moved or renamed.
-_MOVED = {
-    **{name: f"math.{name}" for name in ("log", "log1p", "rsqrt", "ceil", "erf", "is_nan", "is_inf", "is_finite")},
-    **{name: f"math.{name}" for name in ("mod", "reciprocal", "squared_difference", "count_nonzero", "cumprod")},
-    **{name: f"math.{name}" for name in ("segment_sum", "unsorted_segment_sum", "confusion_matrix")},
-    **{f"assert_{name}": f"debugging.assert_{name}" for name in ("positive", "negative", "non_negative", "near")},
-    **{f"assert_{name}": f"debugging.assert_{name}" for name in ("less_equal", "greater_equal", "none_equal")},
-    **{f"random_{name}": f"random.{name}" for name in ("normal", "uniform", "shuffle")},
-    "check_numerics": "debugging.check_numerics",
-    "glorot_normal_initializer": "initializers.GlorotNormal",
-    "glorot_uniform_initializer": "initializers.GlorotUniform",
-    "matrix_inverse": "linalg.inv",
-    "py_func": "numpy_function",
-    "set_random_seed": "random.set_seed",
-    "truncated_normal": "random.truncated_normal",
-    "variance_scaling_initializer": "initializers.VarianceScaling",
-}
 
 __all__ = [
     "AUTO_REUSE",

@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _REDUCTIONS = ("all", "any", "logsumexp", "max", "mean", "min", "prod", "sum")
 _OLD_ARGUMENTS = {
     **{f"reduce_{name}": {"reduction_indices": "axis", "keep_dims": "keepdims"} for name in _REDUCTIONS},
-    **{name: {"dimension": "axis"} for name in ("argmax", "argmin")},
+    **{name: {"dimension": "axis"} for name in ("arg_max", "arg_min", "argmax", "argmin")},
     **{name: {"dim": "axis"} for name in ("expand_dims", "l2_normalize", "log_softmax", "softmax")},
     **{name: {"keep_dims": "keepdims"} for name in ("moments", "norm")},
     **{name: {"value": "input"} for name in ("avg_pool", "max_pool")},

@@ -8,30 +8,15 @@ from typing import Any
 from toolkit.engine import IndexedSlices, Spec, Tensor, Variable, ops
 from toolkit.engine.tensor import TensorLike
 from toolkit.engine.tracing import explicit
+from toolkit.tf.compat.v1._adapting import for_graphs
 
 __all__ = [
-    "GraphKeys",
-    "add_to_collection",
-    "assign",
-    "assign_add",
-    "assign_sub",
-    "get_collection",
-    "global_variables",
-    "global_variables_initializer",
-    "initialize_all_variables",
-    "local_variables",
-    "local_variables_initializer",
-    "placeholder",
-    "placeholder_with_default",
-    "scatter_add",
-    "scatter_sub",
-    "scatter_update",
-    "to_float",
-    "to_int32",
-    "to_int64",
-    "trainable_variables",
-    "variables_initializer",
-]
+    "GraphKeys", "add_to_collection", "all_variables", "assign", "assign_add", "assign_sub", "get_collection",
+    "get_collection_ref", "global_variables", "global_variables_initializer", "initialize_all_variables",
+    "local_variables", "local_variables_initializer", "placeholder", "placeholder_with_default", "scatter_add",
+    "scatter_sub", "scatter_update", "tables_initializer", "to_double", "to_float", "to_int32", "to_int64",
+    "trainable_variables", "variables_initializer",
+]  # fmt: skip
 
 
 class GraphKeys:
@@ -64,6 +49,11 @@ def get_collection(key: Any, scope: str | None = None) -> list[Any]:
     return explicit.default_graph().get_collection(key, scope)
 
 
+def get_collection_ref(key: Any) -> list[Any]:
+    """The collection itself, rather than a copy."""
+    return explicit.default_graph().collections[key]
+
+
 def global_variables(scope: str | None = None) -> list[Variable]:
     return get_collection(GraphKeys.GLOBAL_VARIABLES, scope)
 
@@ -89,7 +79,12 @@ def local_variables_initializer() -> explicit.Operation | None:
     return variables_initializer(local_variables())
 
 
-initialize_all_variables = global_variables_initializer
+def tables_initializer(name: str = "init_all_tables") -> explicit.Operation | None:
+    """An op with nothing to do, since a table is filled as it is made."""
+    return explicit.no_op()
+
+
+initialize_all_variables, all_variables = global_variables_initializer, global_variables
 
 
 def assign(
@@ -118,13 +113,21 @@ def scatter_sub(ref: Variable, indices: Any, updates: Any, use_locking: bool = F
     return ref.scatter_sub(IndexedSlices(updates, indices))
 
 
+@for_graphs
 def to_float(x: TensorLike, name: Any = None) -> Tensor:
     return ops.cast(x, "float32")
 
 
+@for_graphs
+def to_double(x: TensorLike, name: Any = None) -> Tensor:
+    return ops.cast(x, "float64")
+
+
+@for_graphs
 def to_int32(x: TensorLike, name: Any = None) -> Tensor:
     return ops.cast(x, "int32")
 
 
+@for_graphs
 def to_int64(x: TensorLike, name: Any = None) -> Tensor:
     return ops.cast(x, "int64")

@@ -9,13 +9,9 @@ from toolkit.tf.compat.v1 import nn
 from toolkit.tf.compat.v1._adapting import for_graphs
 
 __all__ = [
-    "absolute_difference",
-    "compute_weighted_loss",
-    "mean_squared_error",
-    "sigmoid_cross_entropy",
-    "softmax_cross_entropy",
-    "sparse_softmax_cross_entropy",
-]
+    "absolute_difference", "compute_weighted_loss", "get_regularization_loss", "get_total_loss", "huber_loss",
+    "log_loss", "mean_squared_error", "sigmoid_cross_entropy", "softmax_cross_entropy", "sparse_softmax_cross_entropy",
+]  # fmt: skip
 
 
 @for_graphs
@@ -33,10 +29,14 @@ def compute_weighted_loss(losses: TensorLike, weights: TensorLike = 1.0) -> Tens
     return loss
 
 
-def _errors(labels: TensorLike, predictions: TensorLike) -> Tensor:
+def _alike(labels: TensorLike, predictions: TensorLike) -> tuple[Tensor, Tensor]:
     labels, predictions = ops.as_float(labels), ops.as_float(predictions)
     labels.shape.merge_with(predictions.shape)
-    return ops.subtract(predictions, labels)
+    return labels, predictions
+
+
+def _errors(labels: TensorLike, predictions: TensorLike) -> Tensor:
+    return ops.subtract(*_alike(labels, predictions))
 
 
 def mean_squared_error(labels: TensorLike, predictions: TensorLike, weights: TensorLike = 1.0) -> Tensor:
@@ -58,3 +58,27 @@ def softmax_cross_entropy(onehot_labels: TensorLike, logits: TensorLike, weights
 
 def sparse_softmax_cross_entropy(labels: TensorLike, logits: TensorLike, weights: TensorLike = 1.0) -> Tensor:
     return compute_weighted_loss(nn.sparse_softmax_cross_entropy_with_logits(labels, logits), weights)
+
+
+def huber_loss(labels: TensorLike, predictions: TensorLike, weights: TensorLike = 1.0, delta: float = 1.0) -> Tensor:
+    errors = abs(_errors(labels, predictions))
+    near = ops.minimum(errors, delta)
+    return compute_weighted_loss(near * (errors - near / 2), weights)
+
+
+def log_loss(labels: TensorLike, predictions: TensorLike, weights: TensorLike = 1.0, epsilon: float = 1e-7) -> Tensor:
+    yes, chance = _alike(labels, predictions)
+    return compute_weighted_loss(-yes * ops.log(chance + epsilon) - (1 - yes) * ops.log(1 - chance + epsilon), weights)
+
+
+def _total(key: str, scope: str | None) -> Tensor:
+    return ops.convert(sum(explicit.default_graph().get_collection(key, scope), 0.0))
+
+
+def get_regularization_loss(scope: str | None = None) -> Tensor:
+    return _total("regularization_losses", scope)
+
+
+def get_total_loss(add_regularization_losses: bool = True) -> Tensor:
+    """The sum of the losses that this module has made in the graph."""
+    return _total("losses", None) + (get_regularization_loss() if add_regularization_losses else 0)
