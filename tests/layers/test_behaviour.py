@@ -144,4 +144,4 @@ def test_lambda_warns_when_it_loses_a_mask():
 
 
 def test_an_infinite_ceiling_is_no_ceiling():
-    assert nn.ReLU(max_value=float("inf"))(np.float32([-1, 7e30])).numpy().tolist() == [0, np.float32(7e30)]
+    assert layers.ReLU(max_value=float("inf"))(np.float32([-1, 7e30])).numpy().tolist() == [0, np.float32(7e30)]
