@@ -9,7 +9,7 @@ from toolkit.engine import ops
 from toolkit.engine.dispatch import apply_all
 from toolkit.engine.op import HostOnly, Op
 from toolkit.engine.ops.elementwise import Elementwise
-from toolkit.engine.ops.layout import Reshape, Transpose
+from toolkit.engine.ops.layout import Concat, Embed, Reshape, Transpose
 from toolkit.engine.ops.products import MatMul
 from toolkit.engine.ops.reduction import Reduce
 from toolkit.engine.tensor import Symbol, Tensor
@@ -19,11 +19,19 @@ from toolkit.engine.tracing.loop_ops import Scan
 from toolkit.engine.tracing.recorder import replay_node
 
 Stacked = Callable[[Symbol], Tensor]  # Gives a value of the body at every step, once the loop has run.
+Afterwards = Callable[[Stacked], Tensor]
 
 
 def hoist(scan: Scan, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
     """Applies a scan whose shapes are known. Pruning afterwards removes what this leaves unused."""
     return _Hoister(scan, inputs).apply()
+
+
+def _is_linear(node: Node) -> bool:
+    op, shape = node.op, node.outputs[0].shape
+    if isinstance(op, Elementwise):
+        return op.name == "add" and all(x.shape == shape for x in node.inputs)
+    return isinstance(op, (Reshape, Concat)) or (isinstance(op, Embed) and op.fill == 0)
 
 
 class _Hoister:
@@ -79,7 +87,7 @@ class _Hoister:
     def _keep(self, *symbols: Symbol) -> None:
         self._stacked.update(dict.fromkeys(x for x in symbols if x not in self._sequences))
 
-    def _as_stack(self, y: Symbol) -> Callable[[Stacked], Tensor]:
+    def _as_stack(self, y: Symbol) -> Afterwards:
         node = self._only_from(y, MatMul)
         if node and self._is_projection(node) and y not in self._sequences:
             rows, weights = node.inputs
@@ -88,31 +96,34 @@ class _Hoister:
         self._keep(y)
         return lambda stacked: stacked(y)
 
-    def _as_total(self, carry: Symbol, following: Symbol) -> Callable[[Stacked], Tensor] | None:
+    def _as_total(self, carry: Symbol, following: Symbol) -> Afterwards | None:
         """For a carry that only adds up a weight's or a bias's gradient, that sum over all steps at once."""
         update = self._only_from(following, Elementwise)
-        if not update or update.op.name != "add" or update.inputs[0] is not carry or self._uses[carry] != 1:
+        if not update or not _is_linear(update) or update.inputs[0] is not carry or self._uses[carry] != 1:
             return None
-        term = update.inputs[1]
-        if term.shape != carry.shape:
+        needed: list[Symbol] = []
+        if total := self._summed(update.inputs[1], needed):
+            self._keep(*needed)
+        return total
+
+    def _summed(self, term: Symbol, needed: list[Symbol]) -> Afterwards | None:
+        """The sum of a value over the steps, if it is linear in products and reductions. Notes what that needs."""
+        if (node := self._only_from(term, Op)) is None:
             return None
-        if (product := self._only_from(term, MatMul)) and term.ndim == 2:
-            turned, right = self._producers.get(product.inputs[0]), product.inputs[1]
+        op = node.op
+        if _is_linear(node):  # As when a cell slices its weights.
+            parts = [part for x in node.inputs if (part := self._summed(x, needed))]
+            if len(parts) == len(node.inputs):
+                return lambda stacked: replay_node(node, [part(stacked) for part in parts])[0]
+        elif isinstance(op, MatMul) and term.ndim == 2:
+            turned, right = self._producers.get(node.inputs[0]), node.inputs[1]
             if turned and isinstance(turned.op, Transpose):
-                left = turned.inputs[0]
-                self._keep(left, right)
+                needed += (left := turned.inputs[0]), right
                 return lambda stacked: ops.einsum("tbi,tbj->ij", stacked(left), stacked(right))
-        reshape = self._only_from(term, Reshape)
-        total = self._only_from(reshape.inputs[0] if reshape else term, Reduce)
-        if (
-            total
-            and isinstance(total.op, Reduce)
-            and total.op.combine == "add"
-            and self._feeds_product(total.inputs[0])
-        ):
-            terms, axes = total.inputs[0], [0, *(axis + 1 for axis in total.op.axes)]
-            self._keep(terms)
-            return lambda stacked: ops.reshape(ops.reduce_sum(stacked(terms), axes), carry.shape)
+        elif isinstance(op, Reduce) and op.combine == "add" and self._feeds_product(terms := node.inputs[0]):
+            needed.append(terms)
+            axes = [0, *(axis + 1 for axis in op.axes)]
+            return lambda stacked: ops.reshape(ops.reduce_sum(stacked(terms), axes), term.shape)
         return None
 
     def _feeds_product(self, x: Symbol) -> bool:

@@ -121,7 +121,7 @@ def _kernel_reports(program: TimedProgram, samples: dict[Statement, list[float]]
             yield KernelReport(
                 "/".join(origin.scope) if origin else "",
                 bool(origin and origin.backward),
-                _description(kernels[0]) if isinstance(statement, Kernel) else "Winograd",
+                _description(statement) if isinstance(statement, Kernel) else _loop_description(kernels),
                 list(dict.fromkeys(node.name for node in nodes if isinstance(node, Apply) and node.name != "product")),
                 min(samples[statement]),
                 _flops(statement) * program.calls[statement],
@@ -136,6 +136,11 @@ def _flops(statement: Statement) -> int:
         if isinstance(statement, Kernel) and statement.product
         else 0
     )
+
+
+def _loop_description(kernels: Sequence[Kernel]) -> str:
+    """A parallel loop is timed as a whole."""
+    return "Winograd" if any(kernel.upcoming for kernel in kernels) else f"loop of {len(kernels)} kernels"
 
 
 def _description(kernel: Kernel) -> str:
