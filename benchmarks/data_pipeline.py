@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 
 ROUNDS = 5
+FIT_ROUNDS = 40  # A few percent is less than the noise of one round.
 
 
 def seconds(work: Callable[[], Any]) -> float:
@@ -79,7 +80,7 @@ def fit_ratios(steps: int) -> list[float]:
     x, y = (part.numpy() for part in prepare(*rows))
     on_arrays = functools.partial(build_model().fit, x, y, batch_size=BATCH_SIZE, verbose=0)
     on_pipeline = functools.partial(build_model().fit, batches, steps_per_epoch=steps, verbose=0)
-    ratios = [seconds(on_pipeline) / seconds(on_arrays) for _ in range(1 + ROUNDS)]
+    ratios = [seconds(on_pipeline) / seconds(on_arrays) for _ in range(1 + FIT_ROUNDS)]
     return ratios[1:]  # The first round compiles.
 
 
@@ -130,8 +131,8 @@ def main() -> None:
             line += f", tf.data {theirs:,.0f}: {ours / theirs:.1f} times (goal: {goal})"
         print(line, flush=True)
 
-    added = sorted(ratio - 1 for ratio in measure(sys.executable, fit_ratios, scaled(40)))
-    spread = f"rounds from {added[0]:+.1%} to {added[-1]:+.1%}"
+    added = sorted(ratio - 1 for ratio in measure(sys.executable, fit_ratios, scaled(78)))
+    spread = f"quartiles {added[len(added) // 4]:+.1%} and {added[-len(added) // 4]:+.1%}"
     print(f"fit on the MNIST example's pipeline: {statistics.median(added):+.1%}, {spread} (goal: under 5%)")
 
     (short, small), (long, large) = (measure(sys.executable, stream, scaled(20_000) * times) for times in (1, 10))

@@ -363,7 +363,7 @@ class Dataset(elements.Opaque):
 
     @deferrable
     def prefetch(self, buffer_size: Any, name: Name = None) -> Dataset:
-        """Produces up to `buffer_size` elements ahead, on a thread."""
+        """Produces up to `buffer_size` elements ahead, on a thread. `AUTOTUNE` takes 2 to 16, by their size."""
         return self._then(control.Prefetch, whole("buffer_size", buffer_size, AUTOTUNE))
 
     def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:

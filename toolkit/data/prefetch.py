@@ -11,7 +11,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from toolkit.data.plan import Cancelled, Workers
+from toolkit.data.plan import AUTOTUNE, Cancelled, Workers
+from toolkit.engine import nest
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -20,16 +21,21 @@ T = TypeVar("T")
 
 # A thread that is stuck in a user's function must not hang its consumer. It ends when the function returns.
 _JOIN_SECONDS = 2.0
+_MOST_AHEAD, _BYTES_AHEAD = 16, 16 << 20  # For AUTOTUNE.
 _producers: weakref.WeakSet[Producer[Any]] = weakref.WeakSet()
 
 
 class Producer(Generic[T]):
-    """A thread that keeps up to `depth` items ready. It starts at once, and runs until the items end or `close`."""
+    """A thread that keeps up to `depth` items ready. It starts at once, and runs until the items end or `close`.
+
+    It refills half of them at a time, since waking it and warming its caches can cost more than making an item.
+    """
 
     def __init__(self, items: Iterable[T], depth: int, workers: Workers | None = None) -> None:
         self._ready: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
         self._room: SimpleQueue[None] = SimpleQueue()
-        self._depth, self._closed, self._process = max(depth, 1), False, os.getpid()
+        self._depth, self._closed, self._process = depth if depth == AUTOTUNE else max(depth, 1), False, os.getpid()
+        self._taken = 0  # Since the thread was last told of room.
         self._workers = workers or Workers()
         self._thread = threading.Thread(target=self._produce, args=(items,), name="toolkit-prefetch", daemon=True)
         self._thread.start()
@@ -39,6 +45,8 @@ class Producer(Generic[T]):
     def _produce(self, items: Iterable[T]) -> None:
         try:
             for count, item in enumerate(items, 1):
+                if self._depth == AUTOTUNE:
+                    self._depth = _depth_for(item)
                 self._ready.put((item, None))
                 if count >= self._depth:
                     self._room.get()
@@ -62,7 +70,11 @@ class Producer(Generic[T]):
         if error is not None:
             self.close()
             raise error
-        self._room.put(None)
+        self._taken += 1
+        if self._taken >= self._depth // 2:
+            for _ in range(self._taken):
+                self._room.put(None)
+            self._taken = 0
         return item
 
     def close(self) -> None:
@@ -72,6 +84,11 @@ class Producer(Generic[T]):
         self._workers.running.discard(self)
         if self._thread is not threading.current_thread():
             self._thread.join(_JOIN_SECONDS)
+
+
+def _depth_for(item: Any) -> int:
+    size = sum(getattr(leaf, "nbytes", 0) for leaf in nest.flatten(item))
+    return min(max(_BYTES_AHEAD // max(size, 1), 2), _MOST_AHEAD)
 
 
 @atexit.register

@@ -12,6 +12,7 @@ import pytest
 import toolkit
 from toolkit import data, tf
 from toolkit.data import AUTOTUNE, Dataset
+from toolkit.data.prefetch import Producer
 from toolkit.engine import Spec
 from toolkit.engine.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
 
@@ -78,6 +79,25 @@ def test_parallel_calls_overlap_and_prefetch_runs_ahead():
     iterator = iter(Dataset.range(9).map(lambda n: reached.set() if n == 2 else None).prefetch(2))
     next(iterator)
     assert reached.wait(10) and iterator.position()["consumed"] == 1
+
+
+@pytest.mark.parametrize(("size", "depth"), [(1, 16), (4 << 20, 4), (64 << 20, 2)])
+def test_automatic_prefetching_is_bounded_by_the_size_of_an_element(size, depth):
+    made, full, element = [], threading.Event(), np.broadcast_to(np.uint8(0), size)
+
+    def elements():
+        for index in range(40):
+            made.append(index)
+            if index == depth - 1:
+                full.set()
+            yield element
+
+    producer = Producer(elements(), AUTOTUNE)
+    assert full.wait(10)
+    for taken in range(40):
+        assert len(made) <= taken + depth
+        assert next(producer) is element
+    producer.close()
 
 
 def test_stop_iteration_in_a_function_is_not_the_end_of_the_data():

@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from toolkit.data.elements import Element
-from toolkit.data.plan import AUTOTUNE, UNKNOWN, Run, Stage
+from toolkit.data.plan import UNKNOWN, Run, Stage
 from toolkit.data.prefetch import prefetch
 from toolkit.engine.frames import warn_user
-
-_DEFAULT_DEPTH = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +18,7 @@ class Prefetch(Stage):
     def open(self, run: Run, start: int = 0) -> Iterator[Element]:
         if self.depth == 0:
             return self.source.open(run, start)
-        depth = _DEFAULT_DEPTH if self.depth == AUTOTUNE else self.depth
-        return prefetch(self.source.open(run, start), depth, run.workers)
+        return prefetch(self.source.open(run, start), self.depth, run.workers)
 
 
 @dataclass(frozen=True, eq=False)

@@ -102,11 +102,11 @@ class DatasetSource(Stream):
     """A `toolkit.data.Dataset`, which prepares the next batches while a step runs."""
 
     def __init__(self, dataset: Any) -> None:
-        from toolkit.data import INFINITE_CARDINALITY
-        from toolkit.data.optimizer import is_gathered
+        from toolkit.data import AUTOTUNE, INFINITE_CARDINALITY
+        from toolkit.data.optimizer import is_ready_at_once
 
         self.dataset = dataset
-        self._dataset = dataset if is_gathered(dataset._plan) else dataset.prefetch(2)
+        self._dataset = dataset if is_ready_at_once(dataset._plan) else dataset.prefetch(AUTOTUNE)
         count = int(dataset.cardinality())
         self.length, self.endless = count if count >= 0 else None, count == INFINITE_CARDINALITY
 
