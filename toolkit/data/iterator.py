@@ -11,6 +11,7 @@ from toolkit.data import deferred, elements
 from toolkit.data.elements import Element
 from toolkit.data.optimizer import optimize
 from toolkit.data.plan import Run, Stage, Stream, streams
+from toolkit.data.prefetch import Prefetched
 from toolkit.engine import Tensor, context, init_scope
 from toolkit.engine.context import state
 from toolkit.engine.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
@@ -113,6 +114,10 @@ class ArrayIterator:
                 raise
             self._consumed += 1
         return self._present(element)
+
+    def _has_ready(self) -> bool:
+        """Whether the next element has already been prefetched."""
+        return isinstance(self._elements, Prefetched) and self._elements.has_ready()
 
     def _open(self) -> PlainIterator[Element]:
         if self._plan is None:

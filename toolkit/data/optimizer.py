@@ -45,8 +45,8 @@ def optimize(plan: Stage, options: Options) -> Stage:
     return plan
 
 
-def is_ready_at_once(plan: Stage) -> bool:
-    """Whether each batch is prefetched, or is one gather from memory. Another thread would then only add cost."""
+def is_gathered(plan: Stage) -> bool:
+    """Whether each batch is a single gather from memory, which costs less than handing it over from a thread."""
     while isinstance(plan, (Repeat, Take, Skip, Shard)):
         plan = plan.source
-    return (isinstance(plan, Prefetch) and plan.depth != 0) or gather_batches(plan) is not None
+    return gather_batches(plan) is not None

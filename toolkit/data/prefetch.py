@@ -7,7 +7,7 @@ import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -35,7 +35,8 @@ class Producer(Generic[T]):
         self._ready: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
         self._room: SimpleQueue[None] = SimpleQueue()
         self._depth, self._closed, self._process = depth if depth == AUTOTUNE else max(depth, 1), False, os.getpid()
-        self._taken = 0  # Since the thread was last told of room.
+        self._made = self._taken = self._announced = 0  # The thread knows of the room that `_announced` items left.
+        self._ended = False
         self._workers = workers or Workers()
         self._thread = threading.Thread(target=self._produce, args=(items,), name="toolkit-prefetch", daemon=True)
         self._thread.start()
@@ -44,11 +45,12 @@ class Producer(Generic[T]):
 
     def _produce(self, items: Iterable[T]) -> None:
         try:
-            for count, item in enumerate(items, 1):
+            for item in items:
                 if self._depth == AUTOTUNE:
                     self._depth = _depth_for(item)
                 self._ready.put((item, None))
-                if count >= self._depth:
+                self._made += 1
+                if self._made >= self._depth:
                     self._room.get()
                 if self._closed or self._workers.cancelled:
                     raise Cancelled
@@ -64,18 +66,23 @@ class Producer(Generic[T]):
         if self._process != os.getpid():
             raise RuntimeError("A prefetching iterator cannot be used after `fork`. Make a new one in this process.")
         if self._closed:
-            raise Cancelled
+            raise StopIteration if self._ended else Cancelled
         item: T
         item, error = self._ready.get()
         if error is not None:
+            self._ended = isinstance(error, StopIteration)
             self.close()
             raise error
         self._taken += 1
-        if self._taken >= self._depth // 2:
-            for _ in range(self._taken):
+        if self._taken - self._announced >= self._depth // 2:
+            for _ in range(self._taken - self._announced):
                 self._room.put(None)
-            self._taken = 0
+            self._announced = self._taken
         return item
+
+    def has_ready(self) -> bool:
+        """Whether `next` would give an item without waiting."""
+        return self._made > self._taken and not self._closed
 
     def close(self) -> None:
         self._closed = True
@@ -97,14 +104,27 @@ def _close_producers() -> None:
         producer.close()
 
 
-def prefetch(items: Iterable[T], depth: int = 2, workers: Workers | None = None) -> Generator[T, None, None]:
-    """The items, produced ahead on a thread. An exception arrives in its turn; closing or dropping this stops it."""
-    producer = Producer(items, depth, workers)
-    del items
-    try:
-        yield from producer
-    finally:
-        producer.close()
+class Prefetched(Generic[T]):
+    """The items, produced ahead from the first request on. An exception arrives in its turn. Dropping this stops it."""
+
+    def __init__(self, items: Iterable[T], depth: int, workers: Workers) -> None:
+        self._arguments = [(items, depth, workers)]  # Given up at the start, so that the thread alone holds the items.
+        self._producer: Producer[T] | None = None
+
+    def __iter__(self) -> Iterator[T]:
+        return self
+
+    def __next__(self) -> T:
+        if self._producer is None:
+            self._producer = Producer(*self._arguments.pop())
+        return next(self._producer)
+
+    def has_ready(self) -> bool:
+        return self._producer is not None and self._producer.has_ready()
+
+    def __del__(self) -> None:
+        if self._producer is not None:
+            self._producer.close()
 
 
 class _Pool:

@@ -159,7 +159,7 @@ def _select(batches: Batches, rows: slice) -> Batches:
     """Some rows of the first of the batches."""
     if batches.order is None:
         return Batches(batches.layout, [array[rows] for array in batches.arrays])
-    return Batches(batches.layout, batches.arrays, batches.order[None, batches.first, rows])
+    return replace(batches, order=batches.order[None, batches.first, rows], first=0)
 
 
 def _fingerprint(arrays: Iterable[Array]) -> bytes:

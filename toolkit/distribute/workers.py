@@ -21,7 +21,8 @@ from toolkit.layers import RNN
 from toolkit.training import predicting, resuming
 from toolkit.training.batches import Batches
 from toolkit.training.sources import ArraySource, Source
-from toolkit.training.sources.streams import DatasetSource, IteratorSource
+from toolkit.training.sources.datasets import DatasetSource
+from toolkit.training.sources.streams import IteratorSource
 
 if TYPE_CHECKING:
     from toolkit.distribute.datasets import DistributedDataset
@@ -61,7 +62,7 @@ class Workers:
             source.restart()
             while (part := source.peek()) is not None:
                 source.advance(1)
-                yield part.layout.assemble([ops.from_array(x if part.share else x[:0]) for x in part.arrays])
+                yield part.layout.assemble([ops.from_array(x if part.share else x[:0]) for x in part.batch()])
 
     def callbacks(self, callbacks: Any) -> list[Callback]:
         """The user's callbacks as this worker runs them, and then the one that keeps the workers in agreement."""

@@ -77,9 +77,9 @@ def leaves_with_paths(value: Any, path: tuple[Any, ...] = ()) -> list[tuple[tupl
 class Batches:
     """What one call of a step works on.
 
-    Without `order`, `arrays` are one batch. With it they are a whole data set, each row of `order` lists the samples
-    of one batch, and the batches from row `first` on are still to do. With several workers, `share` is the fraction
-    of the step's rows that are this one's.
+    Without `order`, `arrays` are one batch. With it they are a whole data set, or a few of a stream's batches if
+    `stacked`. Each row of `order` then lists the samples of one batch, and the batches from row `first` on are still
+    to do. With several workers, `share` is the fraction of the step's rows that are this one's.
     """
 
     layout: Layout
@@ -87,6 +87,7 @@ class Batches:
     order: Array | None = None
     first: int = 0
     share: float = 1.0
+    stacked: bool = False
 
     def __len__(self) -> int:
         return 1 if self.order is None else len(self.order) - self.first

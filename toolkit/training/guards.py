@@ -52,7 +52,7 @@ def _search(model: Any, batches: Batches, offset: int, rerun: Callable[[], Any])
     arrays = batches.batch(offset)
     for name, array in zip(batches.layout.names(len(arrays)), arrays):
         if place := _first_bad(array):
-            if batches.order is None:
+            if batches.order is None or batches.stacked:
                 return True, f"In this batch, {name}{list(place)} is {array[place]}."
             row = int(batches.order[batches.first + offset, place[0]])
             return True, f"In the data, {name}{[row, *place[1:]]} is {array[place]}."

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import toolkit
 from toolkit.data import Dataset, Options
-from toolkit.data.optimizer import is_ready_at_once
+from toolkit.data.optimizer import is_gathered
 from toolkit.engine import random
 from toolkit.engine.errors import InvalidArgumentError
 
@@ -66,7 +66,7 @@ def unoptimized(dataset):
 @given(st.integers(0, 25), st.lists(rearrangements, max_size=4), st.integers(1, 7), st.booleans())
 def test_one_gather_per_batch_gives_the_elements_of_the_plain_stages(count, steps, size, drop):
     fast, plain = (build(count, steps).batch(size, drop).take(20) for _ in range(2))
-    assert is_ready_at_once(fast._plan)
+    assert is_gathered(fast._plan)
     for _ in range(2):
         assert (found := values(fast)) == values(unoptimized(plain))
         assert len(found) == len(fast)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from toolkit.data.elements import Element
 from toolkit.data.plan import UNKNOWN, Run, Stage
-from toolkit.data.prefetch import prefetch
+from toolkit.data.prefetch import Prefetched
 from toolkit.engine.frames import warn_user
 
 
@@ -18,7 +18,7 @@ class Prefetch(Stage):
     def open(self, run: Run, start: int = 0) -> Iterator[Element]:
         if self.depth == 0:
             return self.source.open(run, start)
-        return prefetch(self.source.open(run, start), self.depth, run.workers)
+        return Prefetched(self.source.open(run, start), self.depth, run.workers)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,9 +46,26 @@ def open_source(
                 f"`{name}` must be None when `x` is a {type(x).__name__}. Make it give "
                 "`(x, y)` or `(x, y, sample_weight)` batches instead."
             )
-    from toolkit.training.sources.streams import open_stream
+    return _open_stream(x, batch_size, bool(shuffle))
 
-    return open_stream(x, batch_size, bool(shuffle))
+
+def _open_stream(x: Any, batch_size: int | None, shuffle: bool) -> Source:
+    from toolkit.training.sources.datasets import DatasetSource
+    from toolkit.training.sources.streams import IterableSource, IteratorSource, PyDatasetSource, Stream
+    from toolkit.utils.py_dataset import PyDataset
+
+    stream: Stream
+    if isinstance(x, PyDataset):
+        stream = PyDatasetSource(x, shuffle)
+    elif isinstance(x, Iterator):
+        stream = IteratorSource(x)
+    elif hasattr(x, "already_divided"):  # A strategy's dataset, which `fit` divides for itself.
+        stream = DatasetSource(x.dataset)
+        stream.already_divided = x.already_divided
+    else:
+        stream = DatasetSource(x) if hasattr(x, "as_array_iterator") else IterableSource(x)
+    stream.stated_batch_size = batch_size
+    return stream
 
 
 def gather_arguments(model: Any, x: Any, y: Any = None, sample_weight: Any = None) -> Any:

@@ -1,4 +1,4 @@
-"""Data that arrives in batches: data sets, iterators, generators and other iterables."""
+"""Data that arrives in batches: iterators, generators and other iterables."""
 
 from __future__ import annotations
 
@@ -11,24 +11,8 @@ from toolkit.engine import random
 from toolkit.engine.frames import warn_user
 from toolkit.training.batches import Batches, one_batch
 from toolkit.training.sources.source import Position, Source
-from toolkit.utils.py_dataset import PyDataset
 
 _END = object()
-
-
-def open_stream(x: Any, batch_size: int | None, shuffle: bool) -> Stream:
-    stream: Stream
-    if isinstance(x, PyDataset):
-        stream = PyDatasetSource(x, shuffle)
-    elif isinstance(x, Iterator):
-        stream = IteratorSource(x)
-    elif hasattr(x, "already_divided"):  # A strategy's dataset, which `fit` divides for itself.
-        stream = DatasetSource(x.dataset)
-        stream.already_divided = x.already_divided
-    else:
-        stream = DatasetSource(x) if hasattr(x, "as_array_iterator") else IterableSource(x)
-    stream.stated_batch_size = batch_size
-    return stream
 
 
 class Stream(Source):
@@ -38,15 +22,18 @@ class Stream(Source):
     _elements: Any = None
     _next: Batches | None = None
 
-    def _fetch(self) -> Any:
-        return next(self._elements, _END)
-
     def peek(self) -> Batches | None:
-        if self._next is None and self._elements is not None and (element := self._fetch()) is not _END:
-            self._next = one_batch(element)
-            if self.stated_batch_size:
-                self._compare_batch_size(self._next)
+        if self._next is None:
+            self._next = self._read()
         return self._next
+
+    def _read(self) -> Batches | None:
+        if self._elements is None or (element := next(self._elements, _END)) is _END:
+            return None
+        batch = one_batch(element)
+        if self.stated_batch_size:
+            self._compare_batch_size(batch)
+        return batch
 
     def _compare_batch_size(self, batch: Batches) -> None:
         stated, self.stated_batch_size = self.stated_batch_size, None
@@ -57,10 +44,10 @@ class Stream(Source):
     def advance(self, count: int) -> None:
         self._next = None
 
-    def _position_of(self, iterator: Any) -> Position:
-        """Where one of `toolkit.data`'s iterators would be, had the batch that is waiting not been read."""
-        position = dict(iterator.position())
-        position["consumed"] -= self._next is not None
+    def _position_before(self, unused: int) -> Position:
+        """Where one of `toolkit.data`'s iterators would be, had its last few batches not been read."""
+        position = dict(self._elements.position())
+        position["consumed"] -= unused
         return position
 
 
@@ -90,45 +77,12 @@ class IteratorSource(Stream):
         pass
 
     def position(self) -> Position:
-        return self._position_of(self._elements) if self._seeks else {}
+        return self._position_before(self._next is not None) if self._seeks else {}
 
     def seek(self, position: Position) -> None:
         if self._seeks:
             self._elements.seek(position)
             self._next = None
-
-
-class DatasetSource(Stream):
-    """A `toolkit.data.Dataset`, which prepares the next batches while a step runs."""
-
-    def __init__(self, dataset: Any) -> None:
-        from toolkit.data import AUTOTUNE, INFINITE_CARDINALITY
-        from toolkit.data.optimizer import is_ready_at_once
-
-        self.dataset = dataset
-        self._dataset = dataset if is_ready_at_once(dataset._plan) else dataset.prefetch(AUTOTUNE)
-        count = int(dataset.cardinality())
-        self.length, self.endless = count if count >= 0 else None, count == INFINITE_CARDINALITY
-
-    def restart(self) -> None:
-        self.close()
-        self._elements = self._dataset.as_array_iterator()
-
-    def position(self) -> Position:
-        iterator = None if self._elements is None else self._position_of(self._elements)
-        return {"iterator": iterator, "dataset": self._dataset.get_state()}
-
-    def seek(self, position: Position) -> None:
-        self.close()
-        if position["iterator"] is not None:
-            self.restart()
-            self._elements.seek(position["iterator"])
-        self._dataset.set_state(position["dataset"])
-
-    def close(self) -> None:
-        if self._elements is not None:
-            self._elements.close()
-        self._elements = self._next = None
 
 
 class PyDatasetSource(Stream):
