@@ -15,6 +15,7 @@ import statistics
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 EPOCHS = 5
 # Assumed, not measured: bytes per second, and seconds per message.
@@ -54,6 +55,12 @@ def launch(workers: int, name: str, batch_size: int) -> tuple[float, list[int]]:
     return result["seconds"], result["sizes"]
 
 
+def side_by_side(name: str, batch_size: int) -> float:
+    """Seconds per step of two jobs that exchange nothing. Cores share caches and power, so no pair can do better."""
+    with ThreadPoolExecutor(2) as pool:
+        return max(seconds for seconds, _ in pool.map(lambda _: launch(1, name, batch_size), range(2)))
+
+
 def estimate(workers: int, step: float, sizes: list[int], bandwidth: float, latency: float) -> float:
     """Seconds per step with a host for each worker, and no overlap of computing and sending.
 
@@ -79,7 +86,10 @@ def main() -> None:
 
     size = BATCH_SIZE[args.workload]
     setups = [(1, size), (2, size), (1, 2 * size), (2, 2 * size)]
-    rounds = [[launch(workers, args.workload, batch) for workers, batch in setups] for _ in range(args.rounds)]
+    rounds, unrelated = [], []
+    for _ in range(args.rounds):
+        rounds.append([launch(workers, args.workload, batch) for workers, batch in setups])
+        unrelated.append(side_by_side(args.workload, size))
     seconds = {setup: statistics.median(each[place][0] for each in rounds) for place, setup in enumerate(setups)}
     print("| Global batch | One worker, ms a step | Two workers | Throughput |\n|---|---|---|---|")
     for batch in (size, 2 * size):
@@ -89,6 +99,7 @@ def main() -> None:
     alone, together, sizes = seconds[1, size], seconds[2, 2 * size], rounds[0][0][1]
     print(f"\nAt {size} samples a worker: {1e3 * alone:.1f} ms alone, {1e3 * together:.1f} ms as one of two,", end=" ")
     print(f"a throughput of {2 * alone / together:.2f}x. Gradients: {sum(sizes) / 1e6:.2f} MB a step.")
+    print(f"Two unrelated processes reach {2 * alone / statistics.median(unrelated):.2f}x.")
     print("\nEstimated throughput against one worker:\n")
     print(f"| Workers | {' | '.join(NETWORKS)} |\n|---|---|---|")
     for workers in (4, 16, 64):
