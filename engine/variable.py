@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Self, cast
@@ -259,7 +259,9 @@ class Variable(Operand):
         if state.graph is not None:
             self.path = state.graph.unique_name(self.path)
         self.name = f"{self.path}:0"
-        self._adopt(ops.convert(initial_value() if callable(initial_value) else initial_value, dtype), shape)
+        with nullcontext() if state.graph is None else state.graph.requiring(()):  # Initializing runs nothing else.
+            initial = ops.convert(initial_value() if callable(initial_value) else initial_value, dtype)
+        self._adopt(initial, shape)
 
     def _adopt(self, initial: Tensor, shape: Any = None) -> None:
         """Takes the first value, and tells the trace or graph under construction, if any."""

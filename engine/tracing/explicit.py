@@ -101,6 +101,15 @@ class ExplicitGraph(Recorder):
         with context.running_python(), context.changed(recorder=self, graph=self, scope=(), autograph=None):
             yield self
 
+    @contextmanager
+    def requiring(self, nodes: Sequence[Node]) -> Iterator[None]:
+        """The block's ops run after these nodes, whatever enclosing blocks ask."""
+        before, self.required = self.required, nodes
+        try:
+            yield
+        finally:
+            self.required = before
+
     def _control_edges(self, node: Node) -> Sequence[Node]:
         # An op's own checks, such as those on indices, come just before it and run whenever it does.
         edges = [*self.required, *self._unclaimed_checks]
@@ -129,7 +138,7 @@ class ExplicitGraph(Recorder):
             self.needs_initializing.add(variable)
         else:  # Made aside from the graph, as a layer's weights and an optimizer's slots are, and usable at once.
             initial = EagerTensor(variable.storage.lend(), variable.dtype)
-        with self.as_default(), control_dependencies(None):
+        with self.as_default(), self.requiring(()):
             apply_all(assignment(variable), [initial])
             self.initializers.add(self.nodes[-1])
             variable.initializer = Operation(self, self.nodes[-1])
@@ -242,14 +251,8 @@ def control_dependencies(control_inputs: Any) -> Iterator[None]:
         yield
         return
     graph = default_graph()
-    before, graph.required = (
-        graph.required,
-        () if control_inputs is None else [*graph.required, *_nodes_of(control_inputs)],
-    )
-    try:
+    with graph.requiring(() if control_inputs is None else [*graph.required, *_nodes_of(control_inputs)]):
         yield
-    finally:
-        graph.required = before
 
 
 def group(*inputs: Any, name: str | None = None) -> Operation | None:

@@ -70,10 +70,12 @@ class Session:
         finally:
             _defaults.sessions.remove(self)
 
-    def run(self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None, options: Any = None) -> Any:
+    def run(self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None, options: None = None) -> Any:
         """The values of a nest of tensors, as arrays. An operation gives None."""
         if self._closed:
             raise RuntimeError("This session is closed.")
+        if options is not None:
+            raise ValueError("A session takes no run options, so leave `options` out.")
         leaves, structure = nest.take_apart(fetches)
         wanted = [None if leaf is None and structure else self._own(leaf, "fetch") for leaf in leaves]
         with context.running_python(), _lock:

@@ -225,6 +225,20 @@ def test_a_graph_averages_its_variables_and_tensors(tf, session, expect):
     expect(session.run([averages.average(weight), averages.average(mean)]))
 
 
+def test_variables_made_under_control_dependencies_initialize_by_themselves(tf, session, expect):
+    v1 = tf.compat.v1
+    batch, weight, step = v1.placeholder(tf.float32, [None, 2]), v1.Variable([1.0, 2.0]), v1.Variable(0, False)
+    mean, averages = tf.reduce_mean(batch, 0), v1.train.ExponentialMovingAverage(0.9, step)
+    descend = v1.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_sum((weight * mean) ** 2), step)
+    with tf.control_dependencies([descend]):
+        others = [v1.Variable(3.0), v1.get_variable("ones", [2], initializer=v1.ones_initializer())]
+        train = averages.apply([weight, mean])
+    session.run(v1.global_variables_initializer())
+    for _ in range(3):
+        session.run(train, {batch: wave(3, 2)})
+    expect(session.run([step, weight, *others, averages.average(weight), averages.average(mean)]))
+
+
 def test_a_spectrogram_is_turned_back_into_sound(tf, run, expect):
     signal = tf.signal
 

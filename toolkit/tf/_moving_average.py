@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from toolkit.engine import Operand, Variable, context, ops
 from toolkit.engine.tensor import TensorLike
 from toolkit.engine.tracing import explicit
@@ -51,7 +53,7 @@ class ExponentialMovingAverage:
                     f"Only floating-point variables, or tensors of a graph, have averages, not {value!r:.80}."
                 )
             with context.init_scope(), context.changed(recorder=context.state.graph, scope=()):
-                start = value if is_variable else ops.zeros(value.shape, value.dtype)
+                start = value if is_variable else np.zeros(value.shape, value.dtype.numpy)
                 average = Variable(start, trainable=False, name=self.average_name(value))  # type: ignore[arg-type]
             self._averages[id(value)] = value, average
         return self._averages[id(value)][1]

@@ -110,7 +110,8 @@ def get_variable(
         raise ValueError(f"Variable {path!r} does not exist. To create it, open its scope with reuse=AUTO_REUSE.")
     initializer = scope.initializer if initializer is None else initializer
     if initializer is None or callable(initializer):
-        initializer = _initial_value(initializer, shape, dtypes.as_dtype(dtype or scope.dtype), path)
+        with graph.requiring(()):
+            initializer = _initial_value(initializer, shape, dtypes.as_dtype(dtype or scope.dtype), path)
     elif shape is not None:
         raise ValueError(f"Variable {path!r} is given a value as its initializer, so it takes no `shape`.")
     with context.changed(scope=(), creations=None):  # It is never local to a traced function's call.
