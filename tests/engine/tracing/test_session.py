@@ -67,6 +67,11 @@ def test_a_tensor_of_another_graph_is_refused(session):
         session.run(foreign)
 
 
+def test_run_options_are_refused(session):
+    with pytest.raises(ValueError, match="no run options"):
+        session.run(tf.constant(1), options={"timeout_in_ms": 5})
+
+
 def test_gradients_need_no_tape_inside_a_function():
     slope = tf.function(lambda x: tf.gradients(tf.cond(x > 0, lambda: x**3, lambda: -x), x)[0])
     assert [float(slope(tf.constant(x))) for x in (2.0, -2.0)] == [12, -1]
