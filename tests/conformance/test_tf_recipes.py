@@ -136,7 +136,7 @@ def test_text(tf, run, expect):
             tf.strings.to_hash_bucket_fast(words, 1000),
             tf.strings.to_hash_bucket_strong(words, 1000, [1, 2]),
             [tf.strings.regex_replace(line, pattern, "_") for pattern in patterns],
-            tf.strings.format("{} and {}", (tf.reshape(tf.range(16.0) / 10, (2, 8)), words)),
+            tf.strings.format("{} and {}", (tf.constant(np.arange(16) / 10, tf.float32, (2, 8)), words)),
         ]
 
     expect(run(compute, [["a", "b", "c"], ["d", "é", "f"]], "¿Qué [pasa]? \\p 42 Élan"))
