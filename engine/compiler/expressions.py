@@ -34,6 +34,16 @@ class Access(NamedTuple):
     def contiguous(shape: Sequence[int]) -> Access:
         return Access(0, tuple(math.prod(shape[axis + 1 :]) * (size != 1) for axis, size in enumerate(shape)))
 
+    def footprint(self, space: Sequence[int]) -> int:
+        """How many elements the points stand on, if no two axes overlap."""
+        return math.prod(size for size, stride in zip(space, self.strides) if stride)
+
+    def reach(self, space: Sequence[int]) -> tuple[int, int]:
+        """The lowest and the highest element."""
+        spans = [(size - 1) * stride for size, stride in zip(space, self.strides)]
+        backward, forward = sum(span for span in spans if span < 0), sum(span for span in spans if span > 0)
+        return self.offset + backward, self.offset + forward
+
     def reshaped(self, old: Sequence[int], new: Sequence[int]) -> Access | None:
         """The same elements in the same order under another shape, if strides can express that."""
         runs: list[tuple[int, int]] = []  # Stretches of one stride, innermost first.

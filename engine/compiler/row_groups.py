@@ -32,7 +32,7 @@ def divide_loops(block: list[Statement], threads: int) -> None:
 def _gains(kernels: Sequence[Kernel], steps: int, threads: int) -> bool:
     rows = kernels[0].space[0]
     shared = sum(
-        math.prod(size for size, stride in zip(sizes, load.access.strides) if stride) * load.dtype.size
+        load.access.footprint(sizes) * load.dtype.size
         for kernel in kernels
         for load, sizes in _accesses(kernel)
         if not load.access.strides[0]
@@ -60,12 +60,11 @@ def _rows_are_apart(kernels: Sequence[Kernel]) -> bool:
         _memory(store.target): store.target.access.strides[0] for kernel in kernels for store in kernel.stores
     }
     for load, sizes in (access for kernel in kernels for access in _accesses(kernel)):
-        offset, (between_rows, *strides) = load.access
+        between_rows = load.access.strides[0]
         if load.buffer is None and between_rows:  # A position cannot be moved as an address can.
             return False
         if (length := row_lengths.get(_memory(load))) is not None:
-            spans = [(size - 1) * stride for size, stride in zip(sizes[1:], strides)]
-            first, last = offset + sum(min(span, 0) for span in spans), offset + sum(max(span, 0) for span in spans)
+            first, last = load.access.reach((1, *sizes[1:]))
             if load.operands or between_rows != length or first < 0 or last >= length:
                 return False
     return True

@@ -121,7 +121,7 @@ def _kernel_reports(program: TimedProgram, samples: dict[Statement, list[float]]
             yield KernelReport(
                 "/".join(origin.scope) if origin else "",
                 bool(origin and origin.backward),
-                _description(statement) if isinstance(statement, Kernel) else _loop_description(kernels),
+                _loop_description(statement, kernels) if isinstance(statement, Repeat) else _description(kernels[0]),
                 list(dict.fromkeys(node.name for node in nodes if isinstance(node, Apply) and node.name != "product")),
                 min(samples[statement]),
                 _flops(statement) * program.calls[statement],
@@ -138,9 +138,9 @@ def _flops(statement: Statement) -> int:
     )
 
 
-def _loop_description(kernels: Sequence[Kernel]) -> str:
-    """A parallel loop is timed as a whole."""
-    return "Winograd" if any(kernel.upcoming for kernel in kernels) else f"loop of {len(kernels)} kernels"
+def _loop_description(loop: Repeat, kernels: Sequence[Kernel]) -> str:
+    """A parallel loop is timed as a whole. Only Winograd's gives each thread scratch memory."""
+    return "Winograd" if any(cursor.per_thread for cursor in loop.cursors) else f"loop of {len(kernels)} kernels"
 
 
 def _description(kernel: Kernel) -> str:

@@ -63,6 +63,57 @@ def test_a_long_product_is_split():
     agree(with_gradients(ops.matmul), normal(rng, 9, 3072), normal(rng, 3072, 20))
 
 
+@pytest.mark.parametrize(("m", "k", "n"), [(2053, 67, 70), (1031, 130, 128), (8200, 17, 19)])
+def test_fetching_ahead_in_large_operands_stays_within_them(m, k, n):
+    rng = np.random.default_rng(m)
+    dense = with_gradients(lambda x, w, bias, skip: ops.tanh(x @ w / k + bias) + skip)
+    agree(dense, normal(rng, m, k), normal(rng, k, n), normal(rng, n), normal(rng, m, n), open_axes=m % 2)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_sequence_too_long_for_the_cache(reverse):
+    def recur(inputs, w):
+        return engine.scan(lambda h, x: (ops.tanh(h @ w / 40 + x), h), inputs[0], inputs, reverse=reverse)[1]
+
+    rng = np.random.default_rng(0)
+    agree(with_gradients(recur), normal(rng, 150, 16, 40), normal(rng, 40, 40), open_axes=2 * reverse)
+
+
+def test_two_products_share_one_packed_copy():
+    rng = np.random.default_rng(0)
+    arrays = normal(rng, 8, 32), normal(rng, 9, 32), normal(rng, 48, 32)
+
+    def both(a, b, w):
+        return [a @ ops.transpose(w), b @ ops.transpose(w)]
+
+    agree(both, *arrays)
+    graph = engine.trace(both, *map(Spec.from_tensor, arrays)).graph
+    assert sum(kernel.description.startswith("transpose") for kernel in explain(graph, arrays).kernels) == 1
+
+
+def test_a_packed_copy_does_not_outlive_a_scatter_in_place():
+    def before_and_after(x, w):
+        w = ops.tanh(w)
+        before = x @ ops.transpose(w)
+        return [before, x @ ops.transpose(ops.scatter(w, [3], x[:1]))]
+
+    rng = np.random.default_rng(0)
+    agree(before_and_after, normal(rng, 8, 32), normal(rng, 48, 32))
+
+
+def test_a_packed_copy_of_a_variable_does_not_outlive_a_write_to_it():
+    w = engine.Variable(np.ones((48, 32), "float32"))
+
+    def step(flag, x):
+        before = x @ ops.transpose(w)
+        engine.cond(flag, lambda: w.assign(w * 5) + 0, lambda: w + 0)
+        return before, x @ ops.transpose(w)
+
+    graph = engine.trace(step, Spec((), "bool"), Spec((8, 32))).graph
+    before, after = native.prepare(graph)([np.array(True), np.ones((8, 32), "float32")], 1)
+    assert (before.max(), after.max()) == (32, 160)
+
+
 @pytest.mark.parametrize("dtype", ["int32", "float64"])
 def test_products_of_other_types(dtype):
     x = np.arange(-60, 59).reshape(7, 17).astype(dtype)

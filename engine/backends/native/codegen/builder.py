@@ -14,6 +14,7 @@ from toolkit.engine import dtypes
 from toolkit.engine.dtypes import DType
 
 Index = Any  # An int64 Register, or a Python int where the number is known when compiling.
+LINE_BYTES = 64  # In a cache line.
 
 
 def _element(dtype: DType) -> str:
@@ -160,8 +161,9 @@ class Pointer:
         else:
             self._masked_write("store", "p0", f"ptr {self.name}", value, mask)
 
-    def prefetch(self) -> None:
-        self.builder.perform("prefetch.p0", f"ptr {self.name}", "i32 0", "i32 2", "i32 1")
+    def prefetch(self, level: int) -> None:
+        """Asks for the line to be brought to this level of the cache. Any address will do: it never faults."""
+        self.builder.perform("prefetch.p0", f"ptr {self.name}", "i32 0", f"i32 {4 - level}", "i32 1")
 
     def gather(self, offsets: Register, mask: Register | None) -> Register:
         return self._masked_read("gather", f"v{offsets.lanes}p0", self._each(offsets), self._or_all(mask, offsets))

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 from toolkit.engine import dtypes
 from toolkit.engine.backends.native.codegen.builder import Builder, Index, Pointer, Register
 from toolkit.engine.backends.native.codegen.operations import OPERATIONS
-from toolkit.engine.compiler.expressions import Apply, Expression, Literal, Load, walk
+from toolkit.engine.compiler.expressions import Access, Apply, Expression, Literal, Load, walk
 from toolkit.engine.compiler.statements import Store
 from toolkit.engine.dtypes import DType
+
+_CACHED_OPERAND = 512 * 1024  # Bytes that may well be in the second-level cache already.
 
 
 class Operand(NamedTuple):
@@ -85,6 +87,10 @@ def moves(stride: Index) -> bool:
 
 def is_unit(stride: Index) -> bool:
     return not isinstance(stride, Register) and stride == 1
+
+
+def outgrows_cache(operand: Operand, space: Sequence[int]) -> bool:
+    return operand.in_memory and Access(0, operand.strides).footprint(space) * operand.dtype.size >= _CACHED_OPERAND
 
 
 class Point:
@@ -200,4 +206,4 @@ def unravel(task: Register, counts: Sequence[Index]) -> list[Index]:
 
 
 def ceiling(size: Index, step: int) -> Index:
-    return (size + (step - 1)) // step
+    return size if type(step) is int and step == 1 else (size + (step - 1)) // step

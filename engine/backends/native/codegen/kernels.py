@@ -52,7 +52,7 @@ def describe(kernel: Kernel, target: Target) -> Launch:
             (1, *space), depth, _with_strides(formula, full), [count for _, count in kernel.upcoming], target
         )
         # With few rows, the time goes into fetching the right factor, at some two cycles for each cache line.
-        fetched = math.prod(size for size, stride in zip(space + depth, full[RIGHT][1:]) if stride) // 8
+        fetched = Access(0, full[RIGHT][1:]).footprint(space + depth) // 8
         cycles += max(vectors * math.prod(depth) // 2, fetched)
     elif kernel.transposed_axis is not None:
         plan, cycles = plan_transposition(space, _with_strides(formula, by_space), target), 2 * cycles

@@ -6,8 +6,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from toolkit.engine.backends.native.codegen.builder import Builder, Index, Local, Register
-from toolkit.engine.backends.native.codegen.formula import Formula, Point, Write, ceiling, moves, unravel
+from toolkit.engine.backends.native.codegen.builder import LINE_BYTES, Builder, Index, Local, Register
+from toolkit.engine.backends.native.codegen.formula import (
+    Formula,
+    Point,
+    Write,
+    ceiling,
+    moves,
+    outgrows_cache,
+    unravel,
+)
 from toolkit.engine.backends.native.codegen.operations import OPERATIONS
 from toolkit.engine.backends.native.codegen.target import Target
 from toolkit.engine.compiler.expressions import COSTS
@@ -17,6 +25,7 @@ from toolkit.engine.ops.reduction import neutral
 VIRTUAL_LANES = 16
 _ENOUGH_TASKS = 64
 _PIECE = 1024  # Elements of a long row in one task.
+_POINTS_AHEAD = 256  # How early a large operand is asked for. The hardware would stop at each page and each gap.
 
 
 class Loops(NamedTuple):
@@ -30,6 +39,7 @@ class Loops(NamedTuple):
     vectors: int  # How many go side by side, each with its own accumulators.
     piece: int  # How much of the last axis one task takes, or 0 for all of it.
     ragged: bool  # Whether the last axis ends in a partial vector.
+    leads: tuple[tuple[int, Index], ...] = ()  # Operands to fetch early, and how many elements ahead.
 
     @property
     def task_counts(self) -> list[Index]:
@@ -72,6 +82,9 @@ class Loops(NamedTuple):
         return [Local(b.constant(neutral(combine, dtype), dtype).splat(self.lanes)) for combine, dtype in types]
 
     def _visit(self, point: Point, totals: Sequence[Local]) -> None:
+        for operand, lead in self.leads:
+            for lane in range(0, self.lanes, LINE_BYTES // self.formula.operands[operand].dtype.size):
+                (point.places[operand] + (lead + lane)).prefetch(level=1)
         point.write_all()
         for write, total in zip(self._reductions, totals):
             before = total.value
@@ -131,4 +144,19 @@ def plan_loops(space: tuple[int, ...], formula: Formula, target: Target) -> Loop
             shared.append(axis)
             tasks *= space[axis]
     piece = 0 if scatters or last in folded or tasks >= _ENOUGH_TASKS else lanes * vectors if folded else _PIECE
-    return Loops(space, formula, folded, tuple(shared), lanes, vectors, piece * (width > piece), width % lanes != 0)
+    loops = Loops(space, formula, folded, tuple(shared), lanes, vectors, piece * (width > piece), width % lanes != 0)
+    return loops._replace(leads=tuple(_leads(loops)))
+
+
+def _leads(loops: Loops) -> Iterator[tuple[int, int]]:
+    """Looks ahead along the innermost loop that is long enough for most of what is fetched to be used."""
+    space, last = loops.space, len(loops.space) - 1
+    if loops.folded and last not in loops.folded:
+        axes, points = list(loops.folded), loops.lanes * loops.vectors
+    else:
+        axes, points = sorted(range(last + 1), key=lambda axis: axis in loops.folded), 1
+    while axes and points * space[axes[-1]] < 4 * _POINTS_AHEAD:
+        points *= space[axes.pop()]
+    for position, operand in enumerate(loops.formula.operands):
+        if axes and operand.strides[last] == 1 and operand.strides[axes[-1]] and outgrows_cache(operand, space):
+            yield position, ceiling(_POINTS_AHEAD, points) * operand.strides[axes[-1]]

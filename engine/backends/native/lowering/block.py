@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 
 from toolkit.engine.compiler.expressions import Access, Buffer, Literal, Load, common_refinement, reshaped
 from toolkit.engine.compiler.memory import ALIGNMENT
-from toolkit.engine.compiler.statements import Cursor, Kernel, Repeat, Statement, Store
+from toolkit.engine.compiler.statements import Cursor, Kernel, Repeat, Statement, Store, buffers_written
 from toolkit.engine.compiler.values import Value
 from toolkit.engine.dtypes import DType
 from toolkit.engine.tensor import Array
@@ -68,6 +68,7 @@ class Block:
         self._own: set[Buffer] = set()
         self._paddings: dict[Value, Sequence[tuple[int, int]]] = {}  # How many zeros lie around a view.
         self._thread_cursors: list[Cursor] = []
+        self._copies: dict[Buffer, dict[Hashable, Value]] = {}  # The shared ones, by the buffer that they are of.
         self.moved: dict[Value, Value] = {}  # Values that are better read from somewhere else from now on.
 
     def allocate(self, shape: Sequence[int], dtype: DType) -> Value:
@@ -76,6 +77,8 @@ class Block:
         return value
 
     def emit(self, kernel: Kernel) -> None:
+        for buffer in buffers_written(kernel):
+            self._copies.pop(buffer, None)
         self.statements.append(replace(kernel, origin=self.node.origin if self.node else None))
 
     def store(self, target: Value, value: Value, *, partial: bool = False) -> None:
@@ -181,14 +184,19 @@ class Block:
         """Whether this block is a loop's body, and the value is the same at every step."""
         return bool(self._outer) and value.buffers <= self._invariant
 
-    def hoisted_copy(self, value: Value) -> Value:
-        """A copy, made outside as many loops as leave the value unchanged."""
-        if self._outer and self.is_invariant(value):
+    def shared_copy(self, view: Value) -> Value:
+        """A copy to read from. It is made once, and outside as many loops as leave the view unchanged."""
+        if self._outer and self.is_invariant(view):
             self._outer.node = self.node
-            result = self._outer.hoisted_copy(value)
+            result = self._outer.shared_copy(view)
             self._invariant |= result.buffers
             return result
-        return self.copy(value)
+        if buffer_of(view).overwritten:  # A loop or a branch may write to it without this block's knowing.
+            return self.copy(view)
+        copies, key = self._copies.setdefault(buffer_of(view), {}), (view.shape, view.load.access)
+        if key not in copies:
+            copies[key] = self.copy(view)
+        return copies[key]
 
     def owns(self, value: Value) -> bool:
         """Whether the value is the whole of a buffer that this block allocated."""

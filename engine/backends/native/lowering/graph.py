@@ -13,6 +13,7 @@ from toolkit.engine.backends.native.lowering import convolutions, layout, produc
 from toolkit.engine.backends.native.lowering.block import Block, Externals, buffer_of
 from toolkit.engine.compiler.expressions import Apply, Literal, cost
 from toolkit.engine.compiler.fusion import fuse
+from toolkit.engine.compiler.lookahead import look_ahead
 from toolkit.engine.compiler.row_groups import divide_loops
 from toolkit.engine.compiler.statements import Choose, Repeat, Statement, Verify
 from toolkit.engine.compiler.values import Value
@@ -84,6 +85,7 @@ def lower(graph: Graph, threads: int) -> Lowered:
     _Lowering(block, graph, inputs).run(outputs)
     fuse(block.statements)
     divide_loops(block.statements, threads)
+    look_ahead(block.statements)
     return Lowered(block.statements, block.externals)
 
 

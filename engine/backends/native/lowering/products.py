@@ -56,7 +56,7 @@ def _is_read_once_along_the_sum(x: Value, rank: int) -> bool:
 
 
 def _footprint(x: Value) -> int:
-    return math.prod(size for size, stride in zip(x.shape, x.load.access.strides) if stride)
+    return x.load.access.footprint(x.shape)
 
 
 def _useful_chunks(left: Value, right: Value, results: int) -> int:
@@ -93,5 +93,5 @@ def _packed(block: Block, right: Value, column: int) -> Value:
     strides: Sequence[int] = right.load.access.strides
     order = [*range(column), *range(column + 1, len(strides)), column]
     distinct = strided(right, [size if stride else 1 for size, stride in zip(right.shape, strides)], strides)
-    copy = block.hoisted_copy(distinct.transpose(order))
+    copy = block.shared_copy(distinct.transpose(order))
     return copy.transpose([order.index(axis) for axis in range(len(order))]).broadcast(right.shape)

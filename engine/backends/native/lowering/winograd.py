@@ -143,7 +143,8 @@ def _span(patches: Value, steps_ahead: int) -> Span:
 
     Fetching it during the product took 30% off a convolution.
     """
-    length = sum((size - 1) * stride for size, stride in zip(patches.shape, patches.load.access.strides)) + 1
+    first, last = patches.load.access.reach(patches.shape)
+    length = last - first + 1
     return strided(patches, (), (), steps_ahead * length).load, length
 
 
