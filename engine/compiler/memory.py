@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from toolkit.engine.compiler.expressions import Buffer
 from toolkit.engine.compiler.statements import Repeat, Statement, bodies, buffers_read, buffers_written
 
-ALIGNMENT = 64  # A cache line, so that threads never write to the same one through different buffers.
+LINE_BYTES = 64  # A cache line. Buffers start on one, so that threads never write to the same one through two.
 
 
 def plan_arena(block: Sequence[Statement], start: int) -> int:
@@ -31,7 +31,7 @@ def plan_arena(block: Sequence[Statement], start: int) -> int:
 
 
 def _aligned(offset: int) -> int:
-    return offset + -offset % ALIGNMENT
+    return offset + -offset % LINE_BYTES
 
 
 def _first_gap(taken: Sequence[tuple[int, int]], offset: int, size: int) -> int:

@@ -64,7 +64,7 @@ def test_a_long_product_is_split():
 
 
 @pytest.mark.parametrize(("m", "k", "n"), [(2053, 67, 70), (1031, 130, 128), (8200, 17, 19)])
-def test_fetching_ahead_in_large_operands_stays_within_them(m, k, n):
+def test_products_of_operands_too_large_for_the_cache(m, k, n):
     rng = np.random.default_rng(m)
     dense = with_gradients(lambda x, w, bias, skip: ops.tanh(x @ w / k + bias) + skip)
     agree(dense, normal(rng, m, k), normal(rng, k, n), normal(rng, n), normal(rng, m, n), open_axes=m % 2)

@@ -14,7 +14,6 @@ from toolkit.engine import dtypes
 from toolkit.engine.dtypes import DType
 
 Index = Any  # An int64 Register, or a Python int where the number is known when compiling.
-LINE_BYTES = 64  # In a cache line.
 
 
 def _element(dtype: DType) -> str:

@@ -206,4 +206,4 @@ def unravel(task: Register, counts: Sequence[Index]) -> list[Index]:
 
 
 def ceiling(size: Index, step: int) -> Index:
-    return size if type(step) is int and step == 1 else (size + (step - 1)) // step
+    return (size + (step - 1)) // step

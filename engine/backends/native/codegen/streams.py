@@ -9,9 +9,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from toolkit.engine.backends.native.codegen.builder import LINE_BYTES, Builder, Index, Local, Pointer
+from toolkit.engine.backends.native.codegen.builder import Builder, Index, Local, Pointer
 from toolkit.engine.backends.native.codegen.formula import Operand, ceiling, moves, outgrows_cache
 from toolkit.engine.compiler.expressions import Access
+from toolkit.engine.compiler.memory import LINE_BYTES
 
 STRETCH = 16  # Terms of the sum from one request to the next.
 _LARGEST_BLOCK = 128 * 1024  # Bytes. Fetching more ahead would evict what is in use.
@@ -76,10 +77,9 @@ def next_blocks(walk: Walk, operands: Sequence[Operand]) -> Iterator[Stream]:
     for position, operand in enumerate(operands):
         if not outgrows_cache(operand, walk.sizes):
             continue
-        block, smallest = list(walk.sizes), None
+        view, block, smallest = Access(0, operand.strides), list(walk.sizes), None
         for level, (axis, step, count) in enumerate(zip(walk.order, walk.steps, walk.counts), 1):
             block[axis] = min(block[axis], step)
-            view = Access(0, operand.strides)
             first, last = view.reach(block)
             if count > 1 and operand.strides[axis] and first == 0 and last < view.footprint(block):
                 smallest = last + 1, level
