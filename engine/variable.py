@@ -11,6 +11,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from toolkit.engine import context
+from toolkit.engine.alignment import aligned_copy
 from toolkit.engine.context import observers, state
 from toolkit.engine.dispatch import apply, apply_all
 from toolkit.engine.errors import InvalidArgumentError
@@ -88,21 +89,6 @@ def _has_fraction(value: TensorLike) -> bool:
         return any(map(_has_fraction, value))
     is_number = isinstance(value, (float, np.floating, np.ndarray)) and np.asarray(value).dtype.kind == "f"
     return is_number and bool(np.any(value != np.floor(value)))
-
-
-def aligned_empty(size: int) -> Array:
-    """Uninitialized bytes that start on a cache line, so that no vector straddles two."""
-    block = np.empty(size + 64, np.uint8)
-    start = -block.ctypes.data % 64
-    return block[start : start + size]
-
-
-def aligned_copy(array: Array) -> Array:
-    if array.nbytes < 256 or array.dtype.hasobject:
-        return array.copy()
-    copy = aligned_empty(array.nbytes).view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 @contextmanager

@@ -6,10 +6,9 @@ import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 
+from toolkit.engine.alignment import whole_lines
 from toolkit.engine.compiler.expressions import Buffer
 from toolkit.engine.compiler.statements import Repeat, Statement, bodies, buffers_read, buffers_written
-
-LINE_BYTES = 64  # A cache line. Buffers start on one, so that threads never write to the same one through two.
 
 
 def plan_arena(block: Sequence[Statement], start: int) -> int:
@@ -19,19 +18,15 @@ def plan_arena(block: Sequence[Statement], start: int) -> int:
         born[first].append(buffer)
         dies[last].append(buffer)
     taken: list[tuple[int, int]] = []
-    size = start = _aligned(start)
+    size = start = whole_lines(start)
     for moment in sorted({*born, *dies}):
         for buffer in born[moment]:
             buffer.offset = _first_gap(taken, start, buffer.size)
-            bisect.insort(taken, (buffer.offset, _aligned(buffer.offset + buffer.size)))
+            bisect.insort(taken, (buffer.offset, whole_lines(buffer.offset + buffer.size)))
             size = max(size, buffer.offset + buffer.size)
         for buffer in dies[moment]:
-            del taken[bisect.bisect_left(taken, (buffer.offset, _aligned(buffer.offset + buffer.size)))]
+            del taken[bisect.bisect_left(taken, (buffer.offset, whole_lines(buffer.offset + buffer.size)))]
     return size
-
-
-def _aligned(offset: int) -> int:
-    return offset + -offset % LINE_BYTES
 
 
 def _first_gap(taken: Sequence[tuple[int, int]], offset: int, size: int) -> int:

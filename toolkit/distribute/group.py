@@ -15,8 +15,8 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from toolkit.distribute.values import WorkerError, part_of
+from toolkit.engine.alignment import aligned_empty
 from toolkit.engine.tensor import Array
-from toolkit.engine.variable import aligned_empty
 
 T = TypeVar("T")
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from toolkit.engine import config, variable
+from toolkit.engine.alignment import aligned_empty
 from toolkit.engine.backends.native import threads
 from toolkit.engine.backends.native.assembler import Assembly
 from toolkit.engine.backends.native.codegen.target import current_target
@@ -43,7 +44,7 @@ class Arenas:
         except IndexError:
             pass
         _require_memory(size)
-        return variable.aligned_empty(size)
+        return aligned_empty(size)
 
 
 def _require_memory(size: int) -> None:
@@ -59,7 +60,7 @@ def _allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Arr
     size = math.prod(shape) * dtype.itemsize
     if size < _WORTH_ALIGNING:
         return functools.partial(np.empty, shape, dtype)
-    return lambda: variable.aligned_empty(size).view(dtype).reshape(shape)
+    return lambda: aligned_empty(size).view(dtype).reshape(shape)
 
 
 class Program:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
+from toolkit.engine.alignment import LINE_BYTES
 from toolkit.engine.backends.native.codegen.builder import Builder, Index, Local, Register
 from toolkit.engine.backends.native.codegen.formula import (
     Formula,
@@ -19,7 +20,6 @@ from toolkit.engine.backends.native.codegen.formula import (
 from toolkit.engine.backends.native.codegen.operations import OPERATIONS
 from toolkit.engine.backends.native.codegen.target import Target
 from toolkit.engine.compiler.expressions import COSTS
-from toolkit.engine.compiler.memory import LINE_BYTES
 from toolkit.engine.ops.reduction import neutral
 
 # A sum along the last axis runs in this many interleaved parts on every CPU, whatever its real vectors hold.

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.engine.alignment import whole_lines
 from toolkit.engine.compiler.expressions import Access, Buffer, Literal, Load, common_refinement, reshaped
-from toolkit.engine.compiler.memory import LINE_BYTES
 from toolkit.engine.compiler.statements import Cursor, Kernel, Repeat, Statement, Store, buffers_written
 from toolkit.engine.compiler.values import Value
 from toolkit.engine.dtypes import DType
@@ -175,7 +175,7 @@ class Block:
     def scratch(self, shape: Sequence[int], dtype: DType) -> Value:
         """Within a parallel loop, memory of the thread's own."""
         size = int(math.prod(shape)) * dtype.size
-        size += -size % LINE_BYTES
+        size = whole_lines(size)
         window = Buffer(within=Buffer(size * self.externals.threads))
         self._thread_cursors.append(Cursor(window, 0, size, per_thread=True))
         return Value.stored(window, shape, dtype)

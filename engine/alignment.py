@@ -1,0 +1,36 @@
+"""Memory that starts on a cache line, so that no vector straddles two lines and no two threads write to one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from toolkit.engine.tensor import Array
+
+LINE_BYTES = 64
+
+
+def whole_lines(size: int) -> int:
+    """A number of bytes, rounded up to fill its last line."""
+    return size + -size % LINE_BYTES
+
+
+def aligned_part(block: Array, size: int) -> Array:
+    """`size` of the block's bytes, from the start of a line. The block must have a line to spare."""
+    start = -block.ctypes.data % LINE_BYTES
+    return block[start : start + size]
+
+
+def aligned_empty(size: int) -> Array:
+    """Uninitialized bytes."""
+    return aligned_part(np.empty(size + LINE_BYTES, np.uint8), size)
+
+
+def aligned_copy(array: Array) -> Array:
+    if array.nbytes < 4 * LINE_BYTES or array.dtype.hasobject:
+        return array.copy()
+    copy = aligned_empty(array.nbytes).view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
