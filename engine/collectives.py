@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from toolkit.engine import ops
 from toolkit.engine.dispatch import apply_all
-from toolkit.engine.op import WORLD, Effects, HostOnly, Op
+from toolkit.engine.op import WORLD, Effects, HostOnly, Op, Staged
 from toolkit.engine.replicas import Group
 from toolkit.engine.shapes import Spec
 from toolkit.engine.tensor import Array, Tensor, TensorLike
@@ -28,8 +28,11 @@ class Collective(Op, HostOnly):
         return Effects(writes=(WORLD,))
 
 
-class AllSum(Collective):
+@dataclass(frozen=True, eq=False)
+class AllSum(Collective, Staged):
     """Takes the worker's weight in the objective, then values. A worker of weight 0 adds nothing, not even a NaN."""
+
+    lent: frozenset[int] = frozenset()
 
     def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
         for spec in inputs:
@@ -38,7 +41,15 @@ class AllSum(Collective):
         return inputs[1:]
 
     def forward_all(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        return self.group.sum(inputs[1:], counted=bool(inputs[0]))
+        totals = self.group.sum(inputs[1:], counted=bool(inputs[0]))
+        return [total if place in self.lent else total.copy() for place, total in enumerate(totals)]
+
+    def stage(self, inputs: Sequence[Spec]) -> Callable[[], Sequence[Array | None]]:
+        forms = tuple((spec.dtype.numpy, tuple(map(int, spec.shape))) for spec in inputs[1:])
+        return lambda: (terms := self.group.places_for(forms)) and [None, *terms]
+
+    def lending(self, results: frozenset[int]) -> Op:
+        return replace(self, lent=results)
 
     def backward(
         self,
@@ -53,18 +64,6 @@ class AllSum(Collective):
         sums = all_sum(self.group, list(given.values()), weight)
         found = {place: ops.divide_no_nan(g, ops.cast(weight, g.dtype)) for place, g in zip(given, sums)}
         return [found.get(place) for place in range(len(inputs))]
-
-
-class WeightedSum(Collective):
-    """Takes a weight, then values, and sums their products. A weight of 1, the usual one, costs no pass over memory."""
-
-    def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
-        return inputs[1:]
-
-    def forward_all(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        weight, *values = inputs
-        terms = values if weight == 1 else [np.asarray(x * weight.astype(x.dtype)) for x in values]
-        return self.group.sum(terms, counted=bool(weight))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +90,6 @@ class AllGather(Collective):
 def all_sum(group: Group, values: Sequence[Tensor], weight: TensorLike = 1.0) -> Sequence[Tensor]:
     """Each value summed over the workers in rank order, all in one exchange."""
     return apply_all(AllSum(group), [ops.convert(weight), *values])
-
-
-def weighted_sum(group: Group, values: Sequence[Tensor], weight: TensorLike) -> Sequence[Tensor]:
-    return apply_all(WeightedSum(group), [ops.convert(weight), *values])
 
 
 def all_gather(group: Group, values: Sequence[Tensor], axis: int, weight: TensorLike = 1.0) -> Sequence[Tensor]:

@@ -130,6 +130,18 @@ class HostOnly:
     """Marks an op that no backend compiles: it runs on NumPy, between compiled segments."""
 
 
+class Staged(HostOnly):
+    """A host op that works in memory of its own, which lasts only until the next such op is staged or run."""
+
+    def stage(self, inputs: Sequence[Spec]) -> Callable[[], Sequence[Array | None]]:
+        """A function that gives a place in that memory for each input, or None, or no places at all for this once."""
+        raise NotImplementedError
+
+    def lending(self, results: frozenset[int]) -> Op:
+        """The same op, except that it leaves these results in that memory."""
+        raise NotImplementedError
+
+
 def as_array(result: Any) -> Array:
     """NumPy returns scalars, and bare objects, where a result has rank 0."""
     if type(result) is np.ndarray:

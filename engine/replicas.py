@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+import numpy as np
 
 if TYPE_CHECKING:
     from toolkit.engine.tensor import Array, Tensor
     from toolkit.engine.variable import Variable
 
 T = TypeVar("T")
+Form = tuple[np.dtype[Any], tuple[int, ...]]  # An array's dtype and shape.
 Update = Callable[[list[Any], list["Variable"]], None]
 
 
@@ -20,7 +23,8 @@ class Group(Protocol):
     rank: int
     size: int
 
-    def sum(self, arrays: Sequence[Array], counted: bool = True) -> list[Array]: ...
+    def sum(self, arrays: Sequence[Array], counted: bool = True) -> Sequence[Array]: ...
+    def places_for(self, forms: tuple[Form, ...]) -> Sequence[Array]: ...
     def gather(self, value: T, purpose: str) -> list[T]: ...
     def on_chief(self, action: Callable[[], T]) -> T: ...
     def alone(self) -> AbstractContextManager[None]: ...
@@ -68,6 +72,12 @@ class Replica:
     def update(self, gradients: list[Any], variables: list[Variable], apply: Update) -> None:
         """Has `apply` make one update from the gradients of all replicas."""
         raise NotImplementedError
+
+    @contextmanager
+    def updating_afterwards(self, gradients: list[Any], apply: Callable[[list[Any]], None]) -> Iterator[None]:
+        """Has `apply` give the gradients to an optimizer after the block, whose exchanges they may travel with."""
+        yield
+        apply(gradients)
 
     def with_mean(self, value: Tensor, use: Callable[[Tensor], None]) -> None:
         """Gives `use` the weighted mean of the replicas' values, before the next update."""

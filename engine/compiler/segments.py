@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 from toolkit.engine import context
 from toolkit.engine.backends.reference import Interpreter
+from toolkit.engine.compiler.sequence import Segment, SegmentSequence
 from toolkit.engine.compiler.specialize import bind, specialize
+from toolkit.engine.op import Staged
 from toolkit.engine.ops.conversion import Constant
-from toolkit.engine.tensor import Array, Symbol
+from toolkit.engine.tensor import Array
 from toolkit.engine.tracing.bodies import Structured
 from toolkit.engine.tracing.branches import Switch
 from toolkit.engine.tracing.graph import Executable, Graph, Node
@@ -18,12 +19,6 @@ from toolkit.engine.tracing.loop_ops import Loop
 
 # Plans kept for each graph. A plan that was dropped costs milliseconds to make again, as its kernels remain.
 MOST_PLANS = 128
-
-
-class Segment(NamedTuple):
-    graph: Graph
-    compiled: bool
-    run: Executable
 
 
 class Segmented:
@@ -71,7 +66,7 @@ class Segmented:
         graph = self._specialized(shapes)
         # An input that is merely passed on may have a type that the backend does not know.
         whole = graph.nodes and all(map(self._compiles, graph.nodes)) and all(y.node for y in graph.outputs)
-        plan = self._compile_segment(graph) if whole else _Sequence(graph, self._cut(graph))
+        plan = self._compile_segment(graph) if whole else SegmentSequence(graph, self._cut(graph))
         for oldest in list(self._plans)[: max(len(self._plans) + 1 - MOST_PLANS, 0)]:
             self._plans.pop(oldest, None)
         self._plans[shapes] = plan
@@ -108,10 +103,14 @@ class Segmented:
         """Runs of nodes that do or do not compile, and lastly, marked None, those that cannot be judged yet."""
         unknown = (i for i, node in enumerate(nodes) if not all(x.shape.is_fully_defined() for x in node.inputs))
         end = next(unknown, len(nodes))
-        for compiled, run in itertools.groupby(nodes[:end], self._compiles):
+        for (compiled, _), run in itertools.groupby(nodes[:end], self._kind):
             yield compiled, list(run)
         if nodes[end:]:
             yield None, list(nodes[end:])
+
+    def _kind(self, node: Node) -> tuple[bool, Node | None]:
+        """Equal for nodes that may share a segment."""
+        return self._compiles(node), node if isinstance(node.op, Staged) else None
 
     def _executable(self, part: Graph, compiled: bool | None) -> Executable:
         if compiled is None:
@@ -129,15 +128,3 @@ def _fits_its_bodies(node: Node) -> bool:
         taken = [*carry, *(shape[1:] for shape in sequences), *invariants]
         return [x.shape for x in (*op.body.inputs, *op.body.outputs[: op.carries])] == [*taken, *carry]
     return not isinstance(op, Switch) or all([x.shape for x in body.inputs] == given[1:] for body in op.branches)
-
-
-class _Sequence:
-    def __init__(self, graph: Graph, segments: Sequence[Segment]) -> None:
-        self._graph, self._segments = graph, segments
-
-    def __call__(self, arrays: Sequence[Array], repeat: int = 1) -> Sequence[Array]:
-        for _ in range(repeat):
-            values: dict[Symbol, Array] = dict(zip(self._graph.inputs, arrays))
-            for part, _, run in self._segments:
-                values.update(zip(part.outputs, run([values[x] for x in part.inputs], 1)))
-        return [values[y] for y in self._graph.outputs]

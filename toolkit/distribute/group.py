@@ -14,17 +14,14 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from toolkit.distribute.values import WorkerError, part_of
-from toolkit.engine.alignment import aligned_empty
+from toolkit.distribute.adders import GATHER_UP_TO, MOST_BYTES, Adder, MessageAdder, WindowAdder
+from toolkit.distribute.packing import packing_of
+from toolkit.distribute.values import WorkerError
+from toolkit.engine.replicas import Form
 from toolkit.engine.tensor import Array
 
 T = TypeVar("T")
 
-# Arrays below this many bytes are packed together. Larger ones travel as they are, which saves two copies.
-_PACK_BELOW = 1 << 18
-# Up to this many bytes from all workers together, sending everything to everyone saves a round.
-_GATHER_UP_TO = 1 << 17
-_MOST_ELEMENTS = 1 << 27  # In one message, whose bytes MPI counts in 32 bits.
 _SPIN_SECONDS, _NAP_SECONDS, _ROLL_CALL_SECONDS = 0.1, 0.001, 2.0
 _CHIEF_TAG, _ROLL_CALL_TAG = 1, 2
 _FAILED, _LEFT = "report an error", "leave"
@@ -41,7 +38,8 @@ class MpiGroup:
         self._notes = 0  # Sent to each other worker if this is the chief, and received otherwise.
         self._left: str | None = None
         self._reported: BaseException | None = None  # The last error that all workers know of.
-        self._scratch = np.empty(0, np.uint8)
+        self._adder: Adder = MessageAdder(mpi, self._comm, self._wait, GATHER_UP_TO)
+        self._on_one_host = self._comm.Split_type(mpi.COMM_TYPE_SHARED).size == self.size
         self.names = [f"worker {rank}" for rank in range(self.size)]
         self.names = self.gather(f"worker {self.rank} (process {self._pid} on {self.host})", "meet")
 
@@ -57,50 +55,29 @@ class MpiGroup:
         finally:
             self._alone = before
 
-    def sum(self, arrays: Sequence[Array], counted: bool = True) -> list[Array]:
-        """Each array summed over the counted workers, in rank order whatever MPI's algorithms."""
+    def sum(self, arrays: Sequence[Array], counted: bool = True) -> Sequence[Array]:
+        """Each array summed over the counted workers, in rank order. The next sum overwrites the results."""
         if self._alone:
-            return list(arrays)
-        purpose = f"sum arrays of {[(x.dtype.char, x.shape) for x in arrays]}"
-        ranks = [rank for rank, flag in enumerate(self._open(purpose, counted)) if flag]
-        sums: dict[int, Array] = {}
-        packs: dict[Any, list[int]] = {}
-        for place, array in enumerate(arrays):
-            packs.setdefault(array.dtype if array.nbytes < _PACK_BELOW else (place,), []).append(place)
-        for places in packs.values():
-            parts = [arrays[place].ravel() for place in places]
-            flat = np.concatenate(parts) if parts[1:] else parts[0]
-            total, start = aligned_empty(flat.nbytes).view(flat.dtype) if ranks else np.zeros_like(flat), 0
-            for first in range(0, len(flat) if ranks else 0, _MOST_ELEMENTS):
-                self._sum_into(total[first : first + _MOST_ELEMENTS], flat[first : first + _MOST_ELEMENTS], ranks)
-            for place, part in zip(places, parts):
-                sums[place], start = total[start : start + len(part)].reshape(arrays[place].shape), start + len(part)
-        return [sums[place] for place in range(len(arrays))]
+            return arrays
+        packing = packing_of(tuple([(array.dtype, array.shape) for array in arrays]))
+        purpose = f"sum {packing.description}"
+        if packing.size > self._adder.capacity:
+            self._adder = self._new_adder(max(packing.size, 2 * self._adder.capacity), purpose)
+        terms, totals = self._adder.views(packing)
+        for term, array in zip(terms, arrays):
+            if term is not array:
+                term[...] = array
+        self._adder.add(packing, lambda: [rank for rank, flag in enumerate(self._open(purpose, counted)) if flag])
+        return totals
 
-    def _sum_into(self, total: Array, own: Array, ranks: Sequence[int]) -> None:
-        byte, width = self._mpi.BYTE, own.itemsize
-        if own.nbytes * self.size <= _GATHER_UP_TO:
-            rows = self._rows(len(own), own.dtype)
-            self._wait(self._comm.Iallgather([own, byte], [rows, byte]))
-            _add_in_order([rows[rank] for rank in ranks], total)
-            return
-        # Each worker sums one slice of everyone's array, and then all collect the slices.
-        slices = [part_of(len(own), rank, self.size) for rank in range(self.size)]
-        starts, sizes = [part.start * width for part in slices], [(part.stop - part.start) * width for part in slices]
-        mine = slices[self.rank]
-        rows, senders, row_size = self._rows(mine.stop - mine.start, own.dtype), set(ranks), sizes[self.rank]
-        sent = [size * (self.rank in senders and rank != self.rank) for rank, size in enumerate(sizes)]
-        expected = [row_size * (rank in senders and rank != self.rank) for rank in range(self.size)]
-        places = [rank * row_size for rank in range(self.size)]
-        self._wait(self._comm.Ialltoallv((own, (sent, starts), byte), (rows, (expected, places), byte)))
-        _add_in_order([own[mine] if rank == self.rank else rows[rank] for rank in ranks], total[mine])
-        self._wait(self._comm.Iallgatherv(self._mpi.IN_PLACE, (total, (sizes, starts), byte)))
+    def places_for(self, forms: tuple[Form, ...]) -> Sequence[Array]:
+        """Where to put the arrays of the next sum, so that it need not copy them. Empty if there is no room yet."""
+        packing = packing_of(forms)
+        return () if self._alone or packing.size > self._adder.capacity else self._adder.views(packing)[0]
 
-    def _rows(self, length: int, dtype: np.dtype[Any]) -> Array:
-        size = self.size * length * dtype.itemsize
-        if len(self._scratch) < size:
-            self._scratch = np.empty(size, np.uint8)
-        return self._scratch[:size].view(dtype).reshape(self.size, length)
+    def _new_adder(self, capacity: int, purpose: str) -> Adder:
+        shared = all(self._open(purpose, self._on_one_host and WindowAdder.has_room(self.size, capacity)))
+        return (WindowAdder if shared else MessageAdder)(self._mpi, self._comm, self._wait, capacity)
 
     def count(self, number: int, purpose: str) -> list[int]:
         """Each worker's number. This is the cheapest exchange, since it fits in the header."""
@@ -124,9 +101,9 @@ class MpiGroup:
             return list(arrays)
         self._open(f"copy the chief's variables of {[(x.dtype.char, x.shape) for x in arrays]}", 0)
         copies = [np.empty(x.shape, x.dtype) if self.rank else np.require(x, requirements=["C", "W"]) for x in arrays]
-        for flat in (copy.reshape(-1) for copy in copies):
-            for first in range(0, len(flat), _MOST_ELEMENTS):
-                self._wait(self._comm.Ibcast([flat[first : first + _MOST_ELEMENTS], self._mpi.BYTE]))
+        for content in (copy.reshape(-1).view(np.uint8) for copy in copies):
+            for start in range(0, len(content), MOST_BYTES):
+                self._wait(self._comm.Ibcast(content[start : start + MOST_BYTES]))
         return copies
 
     def _open(self, purpose: str, number: int, detail: str = "") -> list[int]:
@@ -268,12 +245,3 @@ class MpiGroup:
 def _yield_core() -> None:
     if hasattr(os, "sched_yield"):
         os.sched_yield()
-
-
-def _add_in_order(parts: Sequence[Array], total: Array) -> None:
-    if len(parts) == 1:
-        total[...] = parts[0]
-        return
-    np.add(parts[0], parts[1], out=total)
-    for part in parts[2:]:
-        total += part

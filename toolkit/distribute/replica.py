@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from toolkit.engine import context, dtypes, ops
-from toolkit.engine.collectives import all_gather, all_sum, weighted_sum
+from toolkit.engine.collectives import all_gather, all_sum
 from toolkit.engine.context import state
 from toolkit.engine.frames import warn_user
 from toolkit.engine.replicas import Group, Replica, Update
@@ -22,7 +22,7 @@ Errand = tuple[Tensor, Callable[[Tensor], object]]
 class WorkerReplica(Replica):
     """Keeps variables equal on all workers: what one writes is combined with the others' before it is read again.
 
-    Waiting for that read lets all of a step's metrics and batch statistics travel in one exchange.
+    Waiting for that read lets a step's metrics and batch statistics travel in one exchange with its gradients.
     """
 
     def __init__(self, group: Group, share: Tensor | None = None, plain_rows: bool = False) -> None:
@@ -49,19 +49,34 @@ class WorkerReplica(Replica):
         return self._weighted(self.sum([ops.stop_gradient(count)])[0])
 
     def update(self, gradients: list[Any], variables: list[Variable], apply: Update) -> None:
+        with self.updating_afterwards(gradients, lambda totals: apply(totals, variables)):
+            pass
+
+    @contextmanager
+    def updating_afterwards(self, gradients: list[Any], apply: Callable[[list[Any]], None]) -> Iterator[None]:
+        totals = list(gradients)
+        with context.changed(tapes=()):
+            terms = {place: self._weighted(each) for place, each in enumerate(gradients) if each is not None}
+            self._send([(term, functools.partial(totals.__setitem__, place)) for place, term in terms.items()])
+        yield
         self.settle()
-        scale = self.count // self.total_weight  # Makes equal shares 1. Dividing by it fuses with the update.
         with context.changed(replica=None, tapes=()):
-            sums = weighted_sum(self.group, gradients, self.weight * scale)
-            apply([total / scale for total in sums], variables)
+            apply(totals)
 
     def with_mean(self, value: Tensor, use: Callable[[Tensor], object]) -> None:
         with context.changed(tapes=()):
-            errand = self._averaging(value, use)
-            if state.recorder is self._recorder:
-                self._errands.append(errand)
-            else:
-                errand[1](self.sum([errand[0]])[0])
+            self._send([self._averaging(value, use)])
+
+    def _send(self, errands: list[Errand]) -> None:
+        """Errands wait for the next exchange, except in a branch or a loop, whose values do not outlive it."""
+        if state.recorder is self._recorder:
+            self._errands += errands
+        else:
+            self._run(errands)
+
+    def _run(self, errands: list[Errand]) -> None:
+        for (_, use), total in zip(errands, self.sum([value for value, _ in errands])):
+            use(total)
 
     def with_all_rows(self, values: Sequence[Tensor], use: Callable[[Sequence[Tensor]], None]) -> None:
         self.settle()
@@ -98,8 +113,7 @@ class WorkerReplica(Replica):
         with context.changed(replica=None, tapes=()):
             errands = [*self._errands, *(self._merging(*pair) for pair in self._written.items())]
             self._errands, self._written = [], {}
-            for (_, use), total in zip(errands, self.sum([value for value, _ in errands])):
-                use(total)
+            self._run(errands)
 
     def _merging(self, variable: Variable, agreed: Tensor) -> Errand:
         aggregation = _aggregation(variable)

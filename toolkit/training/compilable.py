@@ -227,12 +227,15 @@ class Compilable(Layer):
             y_pred, loss = self._outputs_and_loss(x, y, sample_weight, training=True)
             scaled = self.optimizer.scale_loss(loss)
         weights = self.trainable_weights
-        # Workers leave compiled code to exchange their metrics, by when the activations had better be done with.
-        gradients = tape.gradient(scaled, weights) if weights and context.state.replica is not None else None
+        if weights and (replica := context.state.replica) is not None:
+            pairs = zip(tape.gradient(scaled, weights), weights)
+            dense = [None if each is None else self.optimizer._conform(each, weight) for each, weight in pairs]
+            with replica.updating_afterwards(dense, functools.partial(self._apply_step_gradients, weights)):
+                return self._update_step_metrics(x, y, y_pred, sample_weight, loss)
         # Metrics check labels. With every check before the update, a failed step has no weights to put back.
         logs = self._update_step_metrics(x, y, y_pred, sample_weight, loss)
         if weights:
-            self._apply_step_gradients(weights, gradients or tape.gradient(scaled, weights))
+            self._apply_step_gradients(weights, tape.gradient(scaled, weights))
         else:
             warn_user(f"Model {self.name!r} has no trainable weights, so training changes nothing.")
         return logs

@@ -19,6 +19,7 @@ from toolkit.engine.backends.native.assembler import Assembly
 from toolkit.engine.backends.native.codegen.target import current_target
 from toolkit.engine.backends.native.driver import ARRAYS, DONE, FIRST, FUEL, POOL, driver
 from toolkit.engine.backends.native.lowering.graph import lower
+from toolkit.engine.compiler.sequence import Direct
 from toolkit.engine.compiler.statements import Statement, Verify
 from toolkit.engine.compiler.values import Value
 from toolkit.engine.tensor import Array
@@ -63,7 +64,7 @@ def _allocator(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Arr
     return lambda: aligned_empty(size).view(dtype).reshape(shape)
 
 
-class Program:
+class Program(Direct):
     """A graph with fixed shapes, compiled. The whole of it is one native call."""
 
     def __init__(self, graph: Graph, arenas: Arenas) -> None:
@@ -84,14 +85,17 @@ class Program:
         )
         self._table = self.assembly.table.ctypes.data
 
-    def __call__(self, inputs: Sequence[Array], repeat: int = 1) -> Sequence[Array]:
+    def __call__(self, inputs: Sequence[Array], repeat: int = 1, into: Sequence[Array | None] = ()) -> Sequence[Array]:
         assert repeat > 0
         for x in inputs:
             flags = x.flags
             if not (flags.c_contiguous and flags.aligned):
                 inputs = [np.require(x, requirements=["C", "A"]) for x in inputs]
                 break
-        outputs = [allocate() for allocate in self._outputs]
+        if into:
+            outputs = [allocate() if place is None else place for allocate, place in zip(self._outputs, into)]
+        else:
+            outputs = [allocate() for allocate in self._outputs]
         arena = self._arenas.borrow(self._arena_size)
         if self._writes:
             with variable.write_lock:

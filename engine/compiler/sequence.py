@@ -1,0 +1,80 @@
+"""Running a graph's segments in turn, without copies on either side of an op that has memory of its own."""
+
+from __future__ import annotations
+
+import itertools
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from toolkit.engine.backends.reference import Interpreter
+from toolkit.engine.op import Staged
+from toolkit.engine.tensor import Array, Symbol
+from toolkit.engine.tracing.graph import Executable, Graph
+
+
+class Segment(NamedTuple):
+    """One that is not compiled holds at most one staged op, and then only constants besides."""
+
+    graph: Graph
+    compiled: bool
+    run: Executable
+
+
+class Direct(ABC):
+    """An executable that works on the very arrays that it is given, and is done with them when it returns."""
+
+    @abstractmethod
+    def __call__(self, inputs: Sequence[Array], repeat: int = 1, into: Sequence[Array | None] = ()) -> Sequence[Array]:
+        """`into` may give a place for each output, or None where it should be a new array."""
+
+
+class SegmentSequence:
+    """A value may lie in a staged op's memory only if its one user is the segment right after its maker."""
+
+    def __init__(self, graph: Graph, segments: Sequence[Segment]) -> None:
+        self._graph, self._parts, self._runs = graph, [each.graph for each in segments], [each.run for each in segments]
+        users = Counter([*graph.outputs, *(x for part in self._parts for x in part.inputs)])
+        for place, (first, second) in enumerate(itertools.pairwise(segments)):
+            handed_on = {x for x in second.graph.inputs if users[x] == 1}
+            if isinstance(first.run, Direct) and _is_staged(second):
+                self._runs[place] = _filling(first.run, first.graph, second.graph, handed_on)
+            elif _is_staged(first) and isinstance(second.run, Direct):
+                self._runs[place] = _lending(first.graph, handed_on)
+
+    def __call__(self, arrays: Sequence[Array], repeat: int = 1) -> Sequence[Array]:
+        for _ in range(repeat):
+            values: dict[Symbol, Array] = dict(zip(self._graph.inputs, arrays))
+            for part, run in zip(self._parts, self._runs):
+                values.update(zip(part.outputs, run([values[x] for x in part.inputs], 1)))
+        return [values[y] for y in self._graph.outputs]
+
+
+def _is_staged(segment: Segment) -> bool:
+    return not segment.compiled and isinstance(segment.graph.nodes[-1].op, Staged)
+
+
+def _filling(run: Direct, part: Graph, staged: Graph, handed_on: set[Symbol]) -> Executable:
+    """Runs `part` so that it writes what it hands on straight into the staged op's memory."""
+    node = staged.nodes[-1]
+    assert isinstance(node.op, Staged)
+    stage = node.op.stage([x.spec for x in node.inputs])
+    positions = {x: position for position, x in enumerate(node.inputs) if x in handed_on}
+    wanted = [positions.get(y) for y in part.outputs]
+
+    def fill(arrays: Sequence[Array], repeat: int) -> Sequence[Array]:
+        places = stage()
+        return run(arrays, repeat, places and [None if position is None else places[position] for position in wanted])
+
+    return fill
+
+
+def _lending(staged: Graph, handed_on: set[Symbol]) -> Executable:
+    """Runs the staged op so that it copies only the results that must last."""
+    *constants, node = staged.nodes
+    assert isinstance(node.op, Staged)
+    lasting = set(staged.outputs) - handed_on
+    op = node.op.lending(frozenset(position for position, y in enumerate(node.outputs) if y not in lasting))
+    return Interpreter(staged.inputs, [*constants, replace(node, op=op)], staged.outputs)
