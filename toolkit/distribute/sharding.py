@@ -20,6 +20,7 @@ from toolkit.training.sources import ArraySource, Source
 from toolkit.training.sources.source import Position
 
 _SAMPLED_ROWS = 32
+_MOST_STEPS = 32  # Taken at a time, between which the workers agree on their batches and on stopping.
 
 
 class ShardedSource(Source):
@@ -96,7 +97,7 @@ class ShardedSource(Source):
         own = self._source.peek()
         self._has_own = own is not None
         rows = 0 if own is None else count_rows(own.arrays) if own.order is None else own.order.shape[1]
-        counts = self._group.count(rows, "take a batch")
+        counts, steps = self._compare_sizes(rows, min(len(own), _MOST_STEPS) if own and rows else 1)
         if not any(counts):
             return None
         if self._splits is None:
@@ -115,11 +116,17 @@ class ShardedSource(Source):
             assert own is not None
             part = part_of(rows, self._group.rank, self._group.size)
             share = (part.stop - part.start) / rows
-            return replace(_select(own, part if share else slice(1)), share=share)
+            return replace(_select(own, part if share else slice(1), steps), share=share)
         if 0 in counts and self._stand_in is None:
-            row = Batches(own.layout, _select(own, slice(1)).batch(), share=0.0) if own and rows else None
+            row = Batches(own.layout, _select(own, slice(1), 1).batch(), share=0.0) if own and rows else None
             self._stand_in = next(filter(None, self._group.gather(row, "lend a row")))
-        return replace(_select(own, slice(None)), share=rows / sum(counts)) if own and rows else self._stand_in
+        return replace(_select(own, slice(None), steps), share=rows / sum(counts)) if own and rows else self._stand_in
+
+    def _compare_sizes(self, rows: int, steps: int) -> tuple[list[int], int]:
+        """Each worker's rows in a batch, and how many such batches all have ready. One number carries both."""
+        base = _MOST_STEPS + 1
+        numbers = self._group.count(rows * base + steps, "take a batch")
+        return [number // base for number in numbers], min(number % base for number in numbers)
 
     def advance(self, count: int) -> None:
         if self._has_own:
@@ -155,11 +162,14 @@ class ShardedSource(Source):
         self._source.close()
 
 
-def _select(batches: Batches, rows: slice) -> Batches:
-    """Some rows of the first of the batches."""
+def _select(batches: Batches, rows: slice, steps: int) -> Batches:
+    """Some rows of each of the first batches."""
     if batches.order is None:
         return Batches(batches.layout, [array[rows] for array in batches.arrays])
-    return replace(batches, order=batches.order[None, batches.first, rows], first=0)
+    chosen = batches.order[batches.first : batches.first + steps, rows]
+    order = np.zeros((_MOST_STEPS, chosen.shape[1]), chosen.dtype)  # Always as long, so that one plan serves.
+    order[-steps:] = chosen
+    return replace(batches, order=order, first=_MOST_STEPS - steps)
 
 
 def _fingerprint(arrays: Iterable[Array]) -> bytes:

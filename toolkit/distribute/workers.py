@@ -88,8 +88,12 @@ class Workers:
         causes = self.group.gather(own, "explain the loss")
         return next((f"On worker {rank}: {cause}" for rank, (sure, cause) in enumerate(causes) if sure), causes[0][1])
 
+    def agree_on_steps(self, batches: Batches, wanted: int) -> int:
+        """How many of the batches to take in one go. All workers have equally many."""
+        return min(self.group.count(wanted, "take some steps")) if len(batches) > 1 else wanted
+
     def take(self, batches: Batches) -> None:
-        """Precedes each step."""
+        """Precedes each run of steps."""
         if self._share.storage.array != batches.share:
             self._share.storage.replace(np.array(batches.share))
 
@@ -133,6 +137,10 @@ class _Agreement(Callback):
 
     def _agree(self, flag: str) -> None:
         setattr(self.model, flag, any(self._workers.group.count(bool(getattr(self.model, flag)), f"settle {flag}")))
+
+    def next_step_needed(self, stage: Stage, done: int) -> int | None:
+        """Only another callback's hook can ask to stop, and whenever one runs on any worker, these run on all."""
+        return None
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
         self._agree("stop_training")

@@ -228,17 +228,16 @@ class StepRunner:
 
     def run(self, batches: Batches, most: int = 1) -> None:
         self.finished = 0
-        if self._model._steps_run_eagerly:
-            with all_or_nothing():
-                result = nest.map_structure(_snapshot, self.rerun(batches))
-                if _checks_reported_loss(self._model, self._stage) and (loss := not_finite(as_logs(result))):
-                    raise NonFiniteLossError(loss)
-            self.step, self._result, self.finished = None, result, 1
+        workers, eager = self._model._workers, self._model._steps_run_eagerly
+        step = None if eager else self._cache.find(self._model, batches, self._class_weights)
+        count = 1 if step is None else min(most, len(batches), step.steps_per_run(batches))
+        if workers is not None:
+            count = workers.agree_on_steps(batches, count)
+        if step is None:
+            self._run_eagerly(batches)
             return
-        step = self._cache.find(self._model, batches, self._class_weights)
-        count = min(most, len(batches), step.steps_per_run(batches))
-        if self._model._workers is not None:
-            self._model._workers.take(batches)
+        if workers is not None:
+            workers.take(batches)
         step.compile_for(batches)  # Compiling can take seconds, so it must stay open to Ctrl-C.
         with step.turn, self._interrupts:
             try:
@@ -247,6 +246,13 @@ class StepRunner:
                 self.finished = step.finished_before_failure(batches)
                 raise
             self.finished = count
+
+    def _run_eagerly(self, batches: Batches) -> None:
+        with all_or_nothing():
+            result = nest.map_structure(_snapshot, self.rerun(batches))
+            if _checks_reported_loss(self._model, self._stage) and (loss := not_finite(as_logs(result))):
+                raise NonFiniteLossError(loss)
+        self.step, self._result, self.finished = None, result, 1
 
     def logs(self) -> dict[str, Any]:
         """What the latest finished step returned, in Python numbers."""

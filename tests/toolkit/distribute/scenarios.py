@@ -7,6 +7,7 @@ import sys
 import time
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -290,6 +291,82 @@ def exchanges():
         "mask": strategy.run(lambda: layers.Dropout(0.5, seed=1)(ops.ones(64), training=True)).numpy().tolist(),
         "threads": keras.config.threads(),
     }
+
+
+def terms_of(worker, size):
+    draws = np.random.default_rng([worker, size])
+    return [draws.standard_normal(size, "float32"), draws.standard_normal(3), draws.integers(0, 9, size // 2)]
+
+
+def growing_sums():
+    """Results are kept while later sums need more room. The last worker has none left for a window of CRAMPED bytes."""
+    from toolkit.distribute import adders
+
+    has_room, limit = adders.WindowAdder.has_room, int(os.environ.get("CRAMPED", sys.maxsize))
+    adders.WindowAdder.has_room = lambda workers, size: has_room(workers, size) and (rank < count - 1 or size < limit)
+    adders.MOST_BYTES = 1 << 20  # So that the largest sum takes several messages.
+
+    @tf.function
+    def total(*terms):
+        return tf.distribute.get_replica_context().all_reduce("SUM", [term * 2 for term in terms])
+
+    sizes, found, ways = (5, 100_001, 5, 100_001, 400_003, 0), [], []
+    for size in sizes:
+        found.append(strategy.run(total, terms_of(rank, size)))
+        ways.append(type(strategy._workers.group._adder).__name__)
+    expected = [
+        [sum(2 * x for x in each) for each in zip(*(terms_of(w, size) for w in range(count)))] for size in sizes
+    ]
+    return {"found": [[x.numpy() for x in sums] for sums in found], "expected": expected, "ways": ways}
+
+
+without_hurry = mock.patch("toolkit.training.steps.SECONDS_PER_RUN", 1e6)
+
+
+@without_hurry
+def stretches():
+    """Only the last worker's callback needs control, at the 50th step, and stops the run there."""
+    ends, group = [], strategy._workers.group
+
+    class Stop(keras.callbacks.Callback):
+        def next_step_needed(self, stage, done):
+            return 50 if rank == count - 1 else None
+
+        def on_train_batch_end(self, batch, logs=None):
+            ends.append((batch + 1, group._exchanges))
+            self.model.stop_training = rank == count - 1 and batch + 1 == 50
+
+    model = classifier()
+    model.fit(np.tile(X, (20, 1)), np.tile(Y, 20), 8, 2, 0, callbacks=[Stop()])
+    return ends, int(model.optimizer.iterations)
+
+
+@without_hurry
+def bad_label_within_a_stretch():
+    model, y = classifier(), np.tile(Y, 8)
+    model.fit(np.tile(X, (8, 1)), y, 8, verbose=0, shuffle=False)
+    y[8 * 20 + 7] = 9
+    try:
+        model.fit(np.tile(X, (8, 1)), y, 8, verbose=0, shuffle=False)
+    except Exception as error:
+        return [int("At step 21 " in " ".join(error.__notes__)), int(model.optimizer.iterations), model.get_weights()]
+
+
+def overridden_apply():
+    """The optimizer sees the whole batch's gradients, and None for an unused weight, as in one process."""
+
+    class Squashing(keras.optimizers.SGD):
+        def apply_gradients(self, grads_and_vars):
+            super().apply_gradients([(ops.tanh(5 * g), v) for g, v in grads_and_vars if g is not None])
+
+    class Idle(layers.Layer):
+        def build(self, shape):
+            self.unused = self.add_weight((2,))
+
+        def call(self, x):
+            return x
+
+    return trained(classifier(Idle, optimizer=Squashing()), X, Y, 8)
 
 
 def noisy(**options):

@@ -1,5 +1,6 @@
 """Jobs under a real `mpiexec`, against the same programs in one process without a strategy."""
 
+import itertools
 import os
 import re
 import sys
@@ -10,10 +11,13 @@ import pytest
 from toolkit.engine import config, nest
 from toolkit.examples import mnist
 
-QUICK = ["arrays", "own_shards", "custom_step", "metrics_that_are_not_sums", "guarded_custom_step"]
+QUICK = [
+    *("arrays", "own_shards", "custom_step", "metrics_that_are_not_sums", "guarded_custom_step"),
+    *("bad_label_within_a_stretch", "overridden_apply", "large_gradients"),
+]
 THE_REST = [
     *("eager", "dataset", "generator", "validation_split", "own_arrays", "one_has_everything", "single_batches"),
-    *("summed_loss", "clipping_and_accumulation", "large_gradients", "masked", "synchronized_batch_norm"),
+    *("summed_loss", "clipping_and_accumulation", "masked", "synchronized_batch_norm"),
     *("custom_loop", "py_dataset", "written_in_a_branch", "evaluation_in_a_callback", "checkpoints"),
 ]
 TCP_ONLY = {"MPIR_CVAR_NOLOCAL": "1", "MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
@@ -36,12 +40,12 @@ def one_process(launch):
 
 @pytest.fixture(scope="module")
 def three_workers(launch):
-    others = "exchanges", "unseeded", "guards", "failing_chief", "what_cannot_be_divided"
+    others = "exchanges", "unseeded", "guards", "failing_chief", "what_cannot_be_divided", "stretches"
     return launch(3, *QUICK, *others, TOOLKIT_THREADS="")
 
 
 def test_two_workers_match_one_process(launch, one_process):
-    assert_matches(launch(2, "arrays"), one_process, 2, ["arrays"])
+    assert_matches(launch(2, "arrays", "large_gradients"), one_process, 2, ["arrays", "large_gradients"])
 
 
 @pytest.mark.parametrize("name", QUICK)
@@ -61,19 +65,38 @@ def test_every_kind_of_data_loss_and_loop_matches_one_process(launch):
 def test_workers_match_one_process_on_the_other_backends(launch, one_process, backend):
     if backend == "xla":
         pytest.importorskip("jax")
-    assert_matches(launch(2, "arrays", TOOLKIT_BACKEND=backend), one_process, 2, ["arrays"])
+    names = "arrays", "large_gradients"
+    assert_matches(launch(2, *names, TOOLKIT_BACKEND=backend), one_process, 2, names)
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the loopback interface's counter")
-def test_workers_agree_over_tcp(launch):
+def test_workers_agree_over_tcp(launch, one_process):
     def sent():
         with open("/sys/class/net/lo/statistics/tx_bytes") as counter:
             return int(counter.read())
 
     before, job = sent(), launch(2, "large_gradients", **TCP_ONLY)
     assert sent() - before > 10 * 301 * 301 * 4  # Ten steps' gradients of the largest kernel.
-    assert_matches(job, launch(None, "large_gradients").results[0], 2, ["large_gradients"])
+    assert_matches(job, one_process, 2, ["large_gradients"])
+    np.testing.assert_equal(job.results, launch(2, "large_gradients").results)  # The same bits as in shared memory.
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="shares memory on Linux only")
+def test_sums_go_through_a_window_while_all_workers_have_room_and_else_through_messages(launch):
+    job = launch(3, "growing_sums", CRAMPED="2000000")
+    assert len(job.results) == 3
+    for each in (results["growing_sums"] for results in job.results):
+        assert each["ways"] == ["MessageAdder", *["WindowAdder"] * 3, *["MessageAdder"] * 2]
+        np.testing.assert_equal(each["found"], each["expected"])
+
+
+def test_steps_run_in_stretches_with_one_exchange_each_until_any_workers_callback_needs_control(three_workers):
+    (ends, steps), *others = [each["stretches"] for each in three_workers.results]
+    assert others == [(ends, steps)] * 2
+    assert ([done for done, _ in ends], steps) == ([1, 33, 50], 50)
+    for (done, exchanges), (later, more) in itertools.pairwise(ends):
+        assert more - exchanges == later - done + 3  # Each stretch agrees on its batches, its length and on stopping.
 
 
 def test_sums_are_taken_in_rank_order(three_workers):
