@@ -12,6 +12,7 @@ from toolkit.training.batches import Batches
 from toolkit.training.guards import NonFiniteLossError, find_cause
 from toolkit.training.loops import Loop, evaluate
 from toolkit.training.reported_loss import not_finite
+from toolkit.training.steps import as_logs
 
 
 class TrainingLoop(Loop):
@@ -56,7 +57,13 @@ class TrainingLoop(Loop):
 
     def step_logs(self) -> Logs:
         logs = dict(self.resumed_logs or super().step_logs())
-        return logs if self.diverged is None else logs | {"loss": self.diverged}
+        if self.diverged is None:
+            return logs
+        # The failed run returned nothing, but the metrics are as its last good step left them.
+        means = as_logs(self.model.get_metrics_result())
+        if self.model._overrides("train_step"):
+            means = {name: value for name, value in means.items() if name in logs}
+        return logs | means | {"loss": self.diverged}
 
     def epoch_logs(self) -> Logs:
         return super().epoch_logs() if self.diverged is None else self.step_logs()

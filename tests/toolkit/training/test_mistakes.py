@@ -79,6 +79,15 @@ def test_terminate_on_nan_stops_quietly_and_check_finite_can_be_turned_off(run_e
     assert np.isnan(guarded.evaluate(x, Y, verbose=0))
 
 
+@pytest.mark.parametrize("epochs_before", [0, 1])
+def test_a_diverged_epoch_reports_the_metrics_of_all_its_good_steps(epochs_before):
+    model = network(metrics=["mae"])
+    model.optimizer.learning_rate = 0.0
+    model.fit(X, Y, epochs=epochs_before, **IN_ORDER)
+    history = model.fit(spoiled(X, (13, 0), np.nan), Y, callbacks=[keras.callbacks.TerminateOnNaN()], **IN_ORDER)
+    assert history.history["mae"] == pytest.approx([np.abs(model(X[:12]) - Y[:12]).mean()], rel=1e-5)
+
+
 def test_a_diverged_run_ends_even_if_a_callback_clears_the_flag():
     model = network(run_eagerly=True)
     clear = keras.callbacks.LambdaCallback(on_batch_end=lambda *_: setattr(model, "stop_training", False))
