@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -44,9 +44,9 @@ class AllSum(Collective, Staged):
         totals = self.group.sum(inputs[1:], counted=bool(inputs[0]))
         return [total if place in self.lent else total.copy() for place, total in enumerate(totals)]
 
-    def stage(self, inputs: Sequence[Spec]) -> Callable[[], Sequence[Array | None]]:
+    def stage(self, inputs: Sequence[Spec]) -> Callable[[], Mapping[int, Array]]:
         forms = tuple((spec.dtype.numpy, tuple(map(int, spec.shape))) for spec in inputs[1:])
-        return lambda: (terms := self.group.places_for(forms)) and [None, *terms]
+        return lambda: dict(enumerate(self.group.places_for(forms) or (), start=1))  # Input 0 is the weight.
 
     def lending(self, results: frozenset[int]) -> Op:
         return replace(self, lent=results)

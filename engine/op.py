@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -133,8 +133,8 @@ class HostOnly:
 class Staged(HostOnly):
     """A host op that works in memory of its own, which lasts only until the next such op is staged or run."""
 
-    def stage(self, inputs: Sequence[Spec]) -> Callable[[], Sequence[Array | None]]:
-        """A function that gives a place in that memory for each input, or None, or no places at all for this once."""
+    def stage(self, inputs: Sequence[Spec]) -> Callable[[], Mapping[int, Array]]:
+        """A function to call before each run. It gives places in that memory for some inputs, by their positions."""
         raise NotImplementedError
 
     def lending(self, results: frozenset[int]) -> Op:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
@@ -23,8 +23,12 @@ class Group(Protocol):
     rank: int
     size: int
 
-    def sum(self, arrays: Sequence[Array], counted: bool = True) -> Sequence[Array]: ...
-    def places_for(self, forms: tuple[Form, ...]) -> Sequence[Array]: ...
+    def sum(self, arrays: Sequence[Array], counted: bool = True) -> Sequence[Array]:
+        """The results lie in the group's own memory, where the next sum overwrites them."""
+
+    def places_for(self, forms: tuple[Form, ...]) -> Sequence[Array] | None:
+        """Where to put the arrays of the next sum, so that it need not copy them. None if there is no room yet."""
+
     def gather(self, value: T, purpose: str) -> list[T]: ...
     def on_chief(self, action: Callable[[], T]) -> T: ...
     def alone(self) -> AbstractContextManager[None]: ...
@@ -69,15 +73,9 @@ class Replica:
         """What to divide a sum of `count` losses by. With `rows_only`, the count is proportional to the rows."""
         raise NotImplementedError
 
-    def update(self, gradients: list[Any], variables: list[Variable], apply: Update) -> None:
-        """Has `apply` make one update from the gradients of all replicas."""
+    def begin_update(self, gradients: list[Any], variables: list[Variable], apply: Update) -> Callable[[], None]:
+        """Sends the gradients off. The result has `apply` make one update from those of all replicas."""
         raise NotImplementedError
-
-    @contextmanager
-    def updating_afterwards(self, gradients: list[Any], apply: Callable[[list[Any]], None]) -> Iterator[None]:
-        """Has `apply` give the gradients to an optimizer after the block, whose exchanges they may travel with."""
-        yield
-        apply(gradients)
 
     def with_mean(self, value: Tensor, use: Callable[[Tensor], None]) -> None:
         """Gives `use` the weighted mean of the replicas' values, before the next update."""

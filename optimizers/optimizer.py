@@ -116,16 +116,25 @@ class Optimizer(OptimizerState, Configurable):
 
     def apply(self, grads: Sequence[Any], trainable_variables: Iterable[Variable] | None = None) -> None:
         """Makes one update. Without `trainable_variables`, the gradients are for those given to `build`."""
-        if not len(grads):
-            return
+        if len(grads):
+            self._begin_apply(grads, trainable_variables)()
+
+    def _begin_apply(self, grads: Sequence[Any], trainable_variables: Iterable[Variable] | None) -> Callable[[], None]:
+        """Does what changes no variable, and gives the rest. Between the two, gradients can travel among workers."""
         variables = self._build_for(grads, trainable_variables)
         self._note_use()
         gradients, variables = self._present(grads, variables)
         gradients = [self._conform(gradient, variable) for gradient, variable in zip(gradients, variables)]
         if (replica := context.state.replica) is None:
-            self._apply_combined(self._combine(gradients, variables), variables)
-        else:
-            replica.update(self._combine(gradients, variables), variables, self._apply_combined)
+            return functools.partial(self._apply_combined, self._combine(gradients, variables), variables)
+        return replica.begin_update(self._combine(gradients, variables), variables, self._apply_combined)
+
+    def _begin_apply_gradients(self, grads: Sequence[Any], variables: Sequence[Variable]) -> Callable[[], object]:
+        """`apply_gradients` in the same two parts. If it or `apply` is overridden, all of it is in the second."""
+        for name in ("apply", "apply_gradients"):
+            if name in vars(self) or getattr(type(self), name) is not getattr(Optimizer, name):
+                return functools.partial(self.apply_gradients, zip(grads, variables))
+        return self._begin_apply(grads, variables)
 
     def _build_for(self, grads: Sequence[Any], trainable_variables: Iterable[Variable] | None) -> list[Variable]:
         if trainable_variables is None and not self.built:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from toolkit import engine
 from toolkit.engine import context, nest, ops
@@ -30,6 +30,13 @@ class _Variables(list[Variable]):
 
     def __call__(self) -> Self:
         return self
+
+
+class _SomeRows(NamedTuple):
+    """A sparse gradient in a form that replicas can add up."""
+
+    dense: Tensor
+    named: Tensor  # Positive for each row that the gradient names.
 
 
 def _now(coefficient: Any) -> Any:
@@ -145,16 +152,18 @@ class Optimizer(optimizer.Optimizer):
         """Nothing needs doing ahead of `apply`."""
 
     def _conform(self, gradient: Any, variable: Variable) -> Any:
-        sparse = isinstance(gradient, IndexedSlices) and self._spares_other_rows
-        return gradient if sparse else super()._conform(gradient, variable)
+        dense = super()._conform(gradient, variable)
+        if not (isinstance(gradient, IndexedSlices) and self._spares_other_rows):
+            return dense
+        ones = ops.ones_like(gradient.indices, "float32")
+        return _SomeRows(dense, ops.segment_sum(ones, gradient.indices, variable.shape[0], checked=False))
 
     def update_step(self, gradient: Any, variable: Variable, learning_rate: Tensor) -> None:
         named = None
         if isinstance(gradient, IndexedSlices):
-            counts = ops.segment_sum(
-                ops.ones_like(gradient.indices), gradient.indices, variable.shape[0], checked=False
-            )
-            named, gradient = ops.expand_dims(counts > 0, range(1, variable.ndim)), super()._conform(gradient, variable)
+            gradient = self._conform(gradient, variable)
+        if isinstance(gradient, _SomeRows):
+            named, gradient = ops.expand_dims(gradient.named > 0, range(1, variable.ndim)), gradient.dense
         before = {name: self._slot(variable, name).read() for name in self._initial_slots()}
         step, after = self._rule(gradient, before, learning_rate)
         for name, value in after.items():

@@ -62,11 +62,10 @@ def _filling(run: Direct, part: Graph, staged: Graph, handed_on: set[Symbol]) ->
     assert isinstance(node.op, Staged)
     stage = node.op.stage([x.spec for x in node.inputs])
     positions = {x: position for position, x in enumerate(node.inputs) if x in handed_on}
-    wanted = [positions.get(y) for y in part.outputs]
+    wanted = [positions.get(y, -1) for y in part.outputs]
 
     def fill(arrays: Sequence[Array], repeat: int) -> Sequence[Array]:
-        places = stage()
-        return run(arrays, repeat, places and [None if position is None else places[position] for position in wanted])
+        return run(arrays, repeat, list(map(stage().get, wanted)))
 
     return fill
 

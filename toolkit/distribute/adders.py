@@ -33,8 +33,11 @@ class Adder:
         """The arrays within the term, and those within the total."""
         return packing.views(self._term), packing.views(self._total)
 
-    def add(self, packing: Packing, meet: Callable[[], Sequence[int]]) -> None:
-        """Fills in the total. `meet` waits until all workers have their terms ready, and gives the ranks that count."""
+    def publish(self) -> None:
+        """Follows the writing of the term."""
+
+    def add(self, packing: Packing, ranks: Sequence[int]) -> None:
+        """Fills in the total from these workers' terms. All workers must have met since they published them."""
         raise NotImplementedError
 
     def _slice(self, size: int, rank: int) -> slice:
@@ -50,8 +53,7 @@ class MessageAdder(Adder):
         self._mpi = mpi
         self._received = aligned_empty(max(min(capacity, MOST_BYTES) + self._size * LINE_BYTES, GATHER_UP_TO))
 
-    def add(self, packing: Packing, meet: Callable[[], Sequence[int]]) -> None:
-        ranks = meet()
+    def add(self, packing: Packing, ranks: Sequence[int]) -> None:
         if packing.size * self._size <= GATHER_UP_TO:
             rows = self._rows(packing.size)
             self._wait(self._comm.Iallgather(self._term[: packing.size], rows))
@@ -99,10 +101,10 @@ class WindowAdder(Adder):
         except OSError:
             return False
 
-    def add(self, packing: Packing, meet: Callable[[], Sequence[int]]) -> None:
-        # MPI makes a store visible to others by a sync on each side of an exchange.
-        self._window.Sync()
-        ranks = meet()
+    def publish(self) -> None:
+        self._window.Sync()  # MPI makes a store visible to others by a sync on each side of an exchange.
+
+    def add(self, packing: Packing, ranks: Sequence[int]) -> None:
         self._window.Sync()
         mine = self._slice(packing.size, self._rank)
         packing.add([self._terms[rank][mine] for rank in ranks], self._total[mine], mine.start)

@@ -67,13 +67,13 @@ class MpiGroup:
         for term, array in zip(terms, arrays):
             if term is not array:
                 term[...] = array
-        self._adder.add(packing, lambda: [rank for rank, flag in enumerate(self._open(purpose, counted)) if flag])
+        self._adder.publish()
+        self._adder.add(packing, [rank for rank, flag in enumerate(self._open(purpose, counted)) if flag])
         return totals
 
-    def places_for(self, forms: tuple[Form, ...]) -> Sequence[Array]:
-        """Where to put the arrays of the next sum, so that it need not copy them. Empty if there is no room yet."""
+    def places_for(self, forms: tuple[Form, ...]) -> Sequence[Array] | None:
         packing = packing_of(forms)
-        return () if self._alone or packing.size > self._adder.capacity else self._adder.views(packing)[0]
+        return None if self._alone or packing.size > self._adder.capacity else self._adder.views(packing)[0]
 
     def _new_adder(self, capacity: int, purpose: str) -> Adder:
         shared = all(self._open(purpose, self._on_one_host and WindowAdder.has_room(self.size, capacity)))

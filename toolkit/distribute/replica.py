@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from toolkit.engine import context, dtypes, ops
+from toolkit.engine import context, dtypes, nest, ops
 from toolkit.engine.collectives import all_gather, all_sum
 from toolkit.engine.context import state
 from toolkit.engine.frames import warn_user
@@ -48,20 +48,21 @@ class WorkerReplica(Replica):
             return count
         return self._weighted(self.sum([ops.stop_gradient(count)])[0])
 
-    def update(self, gradients: list[Any], variables: list[Variable], apply: Update) -> None:
-        with self.updating_afterwards(gradients, lambda totals: apply(totals, variables)):
-            pass
-
-    @contextmanager
-    def updating_afterwards(self, gradients: list[Any], apply: Callable[[list[Any]], None]) -> Iterator[None]:
-        totals = list(gradients)
+    def begin_update(self, gradients: list[Any], variables: list[Variable], apply: Update) -> Callable[[], None]:
+        parts, structure = nest.take_apart(gradients)
+        totals: list[Tensor] = []
         with context.changed(tapes=()):
-            terms = {place: self._weighted(each) for place, each in enumerate(gradients) if each is not None}
-            self._send([(term, functools.partial(totals.__setitem__, place)) for place, term in terms.items()])
-        yield
-        self.settle()
-        with context.changed(replica=None, tapes=()):
-            apply(totals)
+            # A share of a small float16 gradient would underflow.
+            widened = [ops.cast(part, dtypes.float32) if part.dtype == dtypes.float16 else part for part in parts]
+            self._send([(self._weighted(part), totals.append) for part in widened])
+
+        def finish() -> None:
+            self.settle()
+            with context.changed(replica=None, tapes=()):
+                sums = [ops.cast(total, part.dtype) for total, part in zip(totals, parts, strict=True)]
+                apply(nest.assemble(structure, sums), variables)
+
+        return finish
 
     def with_mean(self, value: Tensor, use: Callable[[Tensor], object]) -> None:
         with context.changed(tapes=()):
@@ -159,10 +160,10 @@ class LocalReplica(Replica):
     def denominator(self, count: Tensor, rows_only: bool) -> Tensor:
         return count * self.count
 
-    def update(self, gradients: list[Any], variables: list[Variable], apply: Update) -> None:
+    def begin_update(self, gradients: list[Any], variables: list[Variable], apply: Update) -> Callable[[], None]:
         if state.recorder is not self._recorder:
             raise RuntimeError("With several replicas in a process, apply gradients outside any traced `if` or loop.")
-        self.updates.append((gradients, variables, apply))
+        return lambda: self.updates.append((gradients, variables, apply))
 
 
 def apply_updates(replicas: Sequence[LocalReplica]) -> None:
@@ -170,4 +171,5 @@ def apply_updates(replicas: Sequence[LocalReplica]) -> None:
         raise RuntimeError("Every replica must apply gradients equally often.")
     for updates in zip(*(replica.updates for replica in replicas)):
         _, variables, apply = updates[0]
-        apply([functools.reduce(ops.add, parts) for parts in zip(*(update[0] for update in updates))], variables)
+        gradients = [update[0] for update in updates]
+        apply(nest.map_structure(lambda *parts: functools.reduce(ops.add, parts), *gradients), variables)

@@ -97,7 +97,8 @@ class ShardedSource(Source):
         own = self._source.peek()
         self._has_own = own is not None
         rows = 0 if own is None else count_rows(own.arrays) if own.order is None else own.order.shape[1]
-        counts, steps = self._compare_sizes(rows, min(len(own), _MOST_STEPS) if own and rows else 1)
+        ready = len(own) if own and rows else 1  # A stand-in serves for one step.
+        counts, steps = self._compare_sizes(rows, min(ready, _MOST_STEPS))
         if not any(counts):
             return None
         if self._splits is None:

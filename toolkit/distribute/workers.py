@@ -89,7 +89,7 @@ class Workers:
         return next((f"On worker {rank}: {cause}" for rank, (sure, cause) in enumerate(causes) if sure), causes[0][1])
 
     def agree_on_steps(self, batches: Batches, wanted: int) -> int:
-        """How many of the batches to take in one go. All workers have equally many."""
+        """How many to take in one go. `ShardedSource` gives each worker as many batches, so all exchange or none."""
         return min(self.group.count(wanted, "take some steps")) if len(batches) > 1 else wanted
 
     def take(self, batches: Batches) -> None:
@@ -139,7 +139,7 @@ class _Agreement(Callback):
         setattr(self.model, flag, any(self._workers.group.count(bool(getattr(self.model, flag)), f"settle {flag}")))
 
     def next_step_needed(self, stage: Stage, done: int) -> int | None:
-        """Only another callback's hook can ask to stop, and whenever one runs on any worker, these run on all."""
+        """Workers end each stretch together, so these hooks run on all whenever another callback's run on any."""
         return None
 
     def on_train_begin(self, logs: Logs | None = None) -> None:

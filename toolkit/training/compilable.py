@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -227,26 +227,27 @@ class Compilable(Layer):
             y_pred, loss = self._outputs_and_loss(x, y, sample_weight, training=True)
             scaled = self.optimizer.scale_loss(loss)
         weights = self.trainable_weights
-        if weights and (replica := context.state.replica) is not None:
-            pairs = zip(tape.gradient(scaled, weights), weights)
-            dense = [None if each is None else self.optimizer._conform(each, weight) for each, weight in pairs]
-            with replica.updating_afterwards(dense, functools.partial(self._apply_step_gradients, weights)):
-                return self._update_step_metrics(x, y, y_pred, sample_weight, loss)
+        # Workers exchange their metrics, and gradients that are ready by then travel along.
+        early = weights and context.state.replica is not None
+        update = self._begin_update(weights, tape.gradient(scaled, weights)) if early else None
         # Metrics check labels. With every check before the update, a failed step has no weights to put back.
         logs = self._update_step_metrics(x, y, y_pred, sample_weight, loss)
         if weights:
-            self._apply_step_gradients(weights, tape.gradient(scaled, weights))
+            update = update or self._begin_update(weights, tape.gradient(scaled, weights))
+            with context.name_scope("optimizer"):
+                update()
         else:
             warn_user(f"Model {self.name!r} has no trainable weights, so training changes nothing.")
         return logs
 
-    def _apply_step_gradients(self, weights: list[Any], gradients: list[Any]) -> None:
+    def _begin_update(self, weights: list[Any], gradients: list[Any]) -> Callable[[], object]:
         with lasting_state():
             if not self.optimizer.built:
                 self.optimizer.build(weights)
             self.optimizer._admit(weights)  # Layers may have been unfrozen since it was built.
         with context.name_scope("optimizer"):
-            self.optimizer.apply_gradients(zip(gradients, weights))
+            finish: Callable[[], object] = self.optimizer._begin_apply_gradients(gradients, weights)
+        return finish
 
     def test_step(self, data: Any) -> dict[str, Any]:
         """Scores one batch, and returns the logs."""

@@ -120,7 +120,7 @@ class TracedStep:
             self._cursor.assign(batches.first)
         started = time.perf_counter()
         outputs = self._runner.run([*batches.arrays, batches.order], count)
-        if len(batches.order) > 1:
+        if len(batches) > 1:  # A short last batch says nothing of the others.
             self._pace = batches.order.shape[1], int(count * SECONDS_PER_RUN / (time.perf_counter() - started)) or 1
         return outputs
 

@@ -325,16 +325,16 @@ without_hurry = mock.patch("toolkit.training.steps.SECONDS_PER_RUN", 1e6)
 
 @without_hurry
 def stretches():
-    """Only the last worker's callback needs control, at the 50th step, and stops the run there."""
+    """Only the last worker's callback needs control, at step 50 of each epoch. It stops the second epoch there."""
     ends, group = [], strategy._workers.group
 
     class Stop(keras.callbacks.Callback):
         def next_step_needed(self, stage, done):
-            return 50 if rank == count - 1 else None
+            return 50 if rank == count - 1 and done < 50 else None
 
         def on_train_batch_end(self, batch, logs=None):
             ends.append((batch + 1, group._exchanges))
-            self.model.stop_training = rank == count - 1 and batch + 1 == 50
+            self.model.stop_training = rank == count - 1 and int(self.model.optimizer.iterations) == 83 + 50
 
     model = classifier()
     model.fit(np.tile(X, (20, 1)), np.tile(Y, 20), 8, 2, 0, callbacks=[Stop()])
@@ -353,20 +353,37 @@ def bad_label_within_a_stretch():
 
 
 def overridden_apply():
-    """The optimizer sees the whole batch's gradients, and None for an unused weight, as in one process."""
+    """Each worker's optimizer adds a different amount to its gradients. The amounts cancel out in their mean."""
 
-    class Squashing(keras.optimizers.SGD):
+    class Shifting(keras.optimizers.SGD):
         def apply_gradients(self, grads_and_vars):
-            super().apply_gradients([(ops.tanh(5 * g), v) for g, v in grads_and_vars if g is not None])
+            shift = rank - (tf.distribute.get_replica_context().num_replicas_in_sync - 1) / 2
+            super().apply_gradients([(gradient + shift, weight) for gradient, weight in grads_and_vars])
 
-    class Idle(layers.Layer):
-        def build(self, shape):
-            self.unused = self.add_weight((2,))
+    model = classifier(optimizer=Shifting())
+    return [model.train_on_batch(X[i : i + 6], Y[i : i + 6]) for i in (0, 6)], model.get_weights()
 
-        def call(self, x):
-            return x
 
-    return trained(classifier(Idle, optimizer=Squashing()), X, Y, 8)
+def sparse_rows():
+    """TensorFlow 1's momentum moves only the rows that some worker has looked up."""
+    with strategy.scope():
+        model = keras.Sequential([keras.Input((), dtype="int32"), layers.Embedding(5, 2)])
+        model.compile(tf.compat.v1.train.MomentumOptimizer(0.1, 0.9), "mse")
+    for rows in ([0, 1, 1], [2], [3, 2, 0]):
+        model.train_on_batch(np.array(rows), np.ones((len(rows), 2)))
+    return model.get_weights()
+
+
+def tiny_gradient():
+    class Faint(keras.Model):
+        def train_step(self, data):
+            self.optimizer.apply([ops.full((), 2.0**-24, "float16")], [weight])
+            return {}
+
+    with strategy.scope():
+        weight = tf.Variable(0, dtype="float16")
+    classifier(kind=Faint, optimizer=keras.optimizers.SGD(1.0), metrics=None).train_on_batch(X[:6], Y[:6])
+    return float(weight) * 2**24
 
 
 def noisy(**options):

@@ -53,6 +53,19 @@ def test_replicas_make_one_update_from_the_sum_of_their_gradients(strategy, mode
     assert (float(weight), int(optimizer.iterations)) == (pytest.approx(1 - 0.1 * 6), 1)
 
 
+def test_a_v1_optimizer_moves_only_the_rows_that_some_replica_names(strategy):
+    with strategy.scope():
+        table, optimizer = tf.Variable(tf.zeros(4)), tf.compat.v1.train.MomentumOptimizer(1.0, 0.5)
+
+    def step(first):
+        row = first + tf.distribute.get_replica_context().replica_id_in_sync_group
+        optimizer.apply_gradients([(tf.IndexedSlices(tf.ones(1), tf.constant([row])), table)])
+
+    for first in (0, 1):
+        strategy.run(step, (first,))
+    np.testing.assert_array_equal(table, [-1, -2.5, -2.5, -1])  # Momentum would have moved the first again.
+
+
 def test_the_context_tells_scope_from_step(strategy):
     assert (distribute.has_strategy(), distribute.get_replica_context().num_replicas_in_sync) == (False, 1)
     with strategy.scope():

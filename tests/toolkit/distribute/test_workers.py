@@ -13,7 +13,7 @@ from toolkit.examples import mnist
 
 QUICK = [
     *("arrays", "own_shards", "custom_step", "metrics_that_are_not_sums", "guarded_custom_step"),
-    *("bad_label_within_a_stretch", "overridden_apply", "large_gradients"),
+    *("bad_label_within_a_stretch", "overridden_apply", "sparse_rows", "tiny_gradient", "large_gradients"),
 ]
 THE_REST = [
     *("eager", "dataset", "generator", "validation_split", "own_arrays", "one_has_everything", "single_batches"),
@@ -94,8 +94,8 @@ def test_sums_go_through_a_window_while_all_workers_have_room_and_else_through_m
 def test_steps_run_in_stretches_with_one_exchange_each_until_any_workers_callback_needs_control(three_workers):
     (ends, steps), *others = [each["stretches"] for each in three_workers.results]
     assert others == [(ends, steps)] * 2
-    assert ([done for done, _ in ends], steps) == ([1, 33, 50], 50)
-    for (done, exchanges), (later, more) in itertools.pairwise(ends):
+    assert ([done for done, _ in ends], steps) == ([1, 33, 50, 82, 83, 32, 50], 83 + 50)
+    for (done, exchanges), (later, more) in itertools.pairwise(ends[:4]):
         assert more - exchanges == later - done + 3  # Each stretch agrees on its batches, its length and on stopping.
 
 
