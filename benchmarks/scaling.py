@@ -67,7 +67,7 @@ class Job:
 def estimate(workers: int, step: float, size: int, bandwidth: float, latency: float) -> float:
     """Seconds per step with a host for each worker, and no overlap of computing and sending.
 
-    `step` is a worker's time on shared memory, which includes summing. Each sends, and later receives, all but its own
+    `step` is a worker's time on shared memory, which includes adding. Each sends, and later receives, all but its own
     slice of the gradients, with a message to each other worker.
     """
     messages = 2 * (workers - 1) + SMALL_EXCHANGES * (workers - 1).bit_length()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,28 +29,19 @@ class Collective(Op, HostOnly):
         return Effects(writes=(WORLD,))
 
 
-@dataclass(frozen=True, eq=False)
-class AllSum(Collective, Staged):
+class AllSum(Collective):
     """Takes the worker's weight in the objective, then values. A worker of weight 0 adds nothing, not even a NaN."""
 
-    lent: frozenset[int] = frozenset()
-
     def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
-        for spec in inputs:
-            if not (spec.dtype.is_floating or spec.dtype.is_integer):
-                raise TypeError(f"Only numbers can be summed over workers, but got {spec.dtype.name}.")
+        _require_numbers(inputs)
         return inputs[1:]
 
     def forward_all(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        totals = self.group.sum(inputs[1:], counted=bool(inputs[0]))
-        return [total if place in self.lent else total.copy() for place, total in enumerate(totals)]
+        parts, count = self.group.sum_in_parts(inputs[1:], counted=bool(inputs[0])), len(inputs) - 1
+        return [np.array(functools.reduce(np.add, parts[place::count])) for place in range(count)]
 
-    def stage(self, inputs: Sequence[Spec]) -> Callable[[], Mapping[int, Array]]:
-        forms = tuple((spec.dtype.numpy, tuple(map(int, spec.shape))) for spec in inputs[1:])
-        return lambda: dict(enumerate(self.group.places_for(forms) or (), start=1))  # Input 0 is the weight.
-
-    def lending(self, results: frozenset[int]) -> Op:
-        return replace(self, lent=results)
+    def expand(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        return [add_up(parts) for parts in sum_in_parts(self.group, inputs[1:], inputs[0])]
 
     def backward(
         self,
@@ -64,6 +56,24 @@ class AllSum(Collective, Staged):
         sums = all_sum(self.group, list(given.values()), weight)
         found = {place: ops.divide_no_nan(g, ops.cast(weight, g.dtype)) for place, g in zip(given, sums)}
         return [found.get(place) for place in range(len(inputs))]
+
+
+class SumInParts(Collective, Staged):
+    """The host's share of an `AllSum`. It leaves any last addition to compiled code."""
+
+    def infer_all(self, inputs: Sequence[Spec]) -> Sequence[Spec]:
+        _require_numbers(inputs)
+        return list(inputs[1:]) * self.group.parts
+
+    def forward_all(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return [part.copy() for part in self.forward_staged(inputs)]
+
+    def forward_staged(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        return self.group.sum_in_parts(inputs[1:], counted=bool(inputs[0]))
+
+    def stage(self, inputs: Sequence[Spec]) -> Callable[[], Mapping[int, Array]]:
+        forms = tuple((spec.dtype.numpy, tuple(map(int, spec.shape))) for spec in inputs[1:])
+        return lambda: dict(enumerate(self.group.places_for(forms) or (), start=1))  # Input 0 is the weight.
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +97,25 @@ class AllGather(Collective):
         return [np.concatenate(parts, self.axis) for parts in zip(*self.group.gather(own, "gather tensors"))]
 
 
+def _require_numbers(inputs: Sequence[Spec]) -> None:
+    for spec in inputs:
+        if not (spec.dtype.is_floating or spec.dtype.is_integer):
+            raise TypeError(f"Only numbers can be summed over workers, but got {spec.dtype.name}.")
+
+
 def all_sum(group: Group, values: Sequence[Tensor], weight: TensorLike = 1.0) -> Sequence[Tensor]:
     """Each value summed over the workers in rank order, all in one exchange."""
     return apply_all(AllSum(group), [ops.convert(weight), *values])
+
+
+def sum_in_parts(group: Group, values: Sequence[Tensor], weight: TensorLike) -> list[Sequence[Tensor]]:
+    """`all_sum` without a gradient, and with each sum in parts that the caller can `add_up` right where it is used."""
+    parts = apply_all(SumInParts(group), [ops.convert(weight), *values])
+    return [parts[place :: len(values)] for place in range(len(values))]
+
+
+def add_up(parts: Sequence[Tensor]) -> Tensor:
+    return functools.reduce(ops.add, parts)
 
 
 def all_gather(group: Group, values: Sequence[Tensor], axis: int, weight: TensorLike = 1.0) -> Sequence[Tensor]:

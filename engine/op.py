@@ -137,8 +137,8 @@ class Staged(HostOnly):
         """A function to call before each run. It gives places in that memory for some inputs, by their positions."""
         raise NotImplementedError
 
-    def lending(self, results: frozenset[int]) -> Op:
-        """The same op, except that it leaves these results in that memory."""
+    def forward_staged(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        """The results, left in that memory."""
         raise NotImplementedError
 
 

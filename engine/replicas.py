@@ -18,13 +18,17 @@ Update = Callable[[list[Any], list["Variable"]], None]
 
 
 class Group(Protocol):
-    """The processes of a job. All of them must call `sum` and `gather` in the same order."""
+    """The processes of a job. All of them must sum and gather in the same order."""
 
     rank: int
     size: int
+    parts: int
 
-    def sum(self, arrays: Sequence[Array], counted: bool = True) -> Sequence[Array]:
-        """The results lie in the group's own memory, where the next sum overwrites them."""
+    def sum_in_parts(self, arrays: Sequence[Array], counted: bool) -> Sequence[Array]:
+        """Each array summed over the counted workers, in `parts` that remain to be added: all first parts, and so on.
+
+        They lie in the group's own memory, where the next sum overwrites them.
+        """
 
     def places_for(self, forms: tuple[Form, ...]) -> Sequence[Array] | None:
         """Where to put the arrays of the next sum, so that it need not copy them. None if there is no room yet."""

@@ -117,8 +117,7 @@ class Operand:
     def __getitem__(self, key: Any) -> Tensor:
         return ops.index(self, key)
 
-    def __hash__(self) -> int:
-        return id(self)
+    __hash__ = object.__hash__
 
     def __eq__(self, other: Any) -> Any:
         return ops.equal(self, other) if _comparable(self, other) else NotImplemented

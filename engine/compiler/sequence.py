@@ -6,10 +6,8 @@ import itertools
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-from toolkit.engine.backends.reference import Interpreter
 from toolkit.engine.op import Staged
 from toolkit.engine.tensor import Array, Symbol
 from toolkit.engine.tracing.graph import Executable, Graph
@@ -73,7 +71,18 @@ def _filling(run: Direct, part: Graph, staged: Graph, handed_on: set[Symbol]) ->
 def _lending(staged: Graph, handed_on: set[Symbol]) -> Executable:
     """Runs the staged op so that it copies only the results that must last."""
     *constants, node = staged.nodes
-    assert isinstance(node.op, Staged)
-    lasting = set(staged.outputs) - handed_on
-    op = node.op.lending(frozenset(position for position, y in enumerate(node.outputs) if y not in lasting))
-    return Interpreter(staged.inputs, [*constants, replace(node, op=op)], staged.outputs)
+    op, known = node.op, {each.outputs[0]: each.op.forward_all(())[0] for each in constants}
+    assert isinstance(op, Staged)
+    positions = {y: position for position, y in enumerate(node.outputs)}
+    wanted = [(positions[y], y in handed_on) for y in staged.outputs]
+
+    def lend(arrays: Sequence[Array], repeat: int) -> Sequence[Array]:
+        values = known | dict(zip(staged.inputs, arrays))
+        try:
+            results = op.forward_staged([values[x] for x in node.inputs])
+        except Exception as error:
+            node.blame(error)
+            raise
+        return [results[position] if lent else results[position].copy() for position, lent in wanted]
+
+    return lend

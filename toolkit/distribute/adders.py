@@ -1,11 +1,10 @@
-"""Two ways for workers to add up their buffers. Both add in rank order, whatever MPI's own algorithms would do."""
+"""Ways for workers to add up their buffers. All add in rank order, whatever MPI's own algorithms would do."""
 
 from __future__ import annotations
 
-import functools
 import shutil
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,28 +16,72 @@ from toolkit.engine.tensor import Array
 # Up to this many bytes from all workers together, sending everything to everyone saves a round.
 GATHER_UP_TO = 1 << 17
 MOST_BYTES = 1 << 30  # In one message, which MPI counts in 32 bits.
+_MOST_VIEWS = 512
 
-Wait = Callable[[Any], None]
+
+class Link(NamedTuple):
+    mpi: Any
+    comm: Any
+    wait: Callable[[Any], None]  # For a request, with the group's time-out.
+
+
+class Window:
+    """Buffers in MPI's shared memory. They are never freed, since a traceback's frame may still hold a view of one."""
+
+    def __init__(self, link: Link, count: int, capacity: int) -> None:
+        size = 0 if link.comm.rank else count * capacity + LINE_BYTES
+        window = link.mpi.Win.Allocate_shared(size, comm=link.comm)
+        window.Lock_all(link.mpi.MODE_NOCHECK)
+        block = np.frombuffer(window.Shared_query(0)[0], np.uint8)
+        self.buffers = aligned_part(block, count * capacity).reshape(count, capacity)
+        self.sync = window.Sync  # A store becomes visible to others by a sync on each side of an exchange.
+
+
+def has_shared_room(workers: int, capacity: int) -> bool:
+    """A container's shared memory is often small, and touching more than there is would kill the process."""
+    try:
+        return shutil.disk_usage("/dev/shm").free >= 2 * (workers + 2) * capacity
+    except OSError:
+        return False
+
+
+def make_adder(link: Link, capacity: int, shared: bool) -> Adder:
+    if link.comm.size == 2:
+        return PairAdder(link, capacity, shared)
+    return WindowAdder(link, capacity) if shared else MessageAdder(link, capacity)
 
 
 class Adder:
-    """Holds this worker's term of a sum, and the total. Each worker adds up one slice, for all."""
+    """A sum has three stages: each worker writes its terms and publishes them, all meet, and all call `add`."""
 
-    def __init__(self, comm: Any, wait: Wait, term: Array, total: Array) -> None:
-        self._comm, self._wait, self._term, self._total = comm, wait, term, total
-        self._rank, self._size, self.capacity = int(comm.rank), int(comm.size), len(term)
-        self.views = functools.lru_cache(maxsize=128)(self._views)
+    parts = 1  # How many arrays `add` gives for each sum.
+    window: Window | None = None
+    _term: Array
 
-    def _views(self, packing: Packing) -> tuple[list[Array], list[Array]]:
-        """The arrays within the term, and those within the total."""
-        return packing.views(self._term), packing.views(self._total)
+    def __init__(self, link: Link, capacity: int) -> None:
+        self._mpi, self._comm, self._wait = link
+        self._rank, self._size, self.capacity = int(link.comm.rank), int(link.comm.size), capacity
+        self._known_views: dict[tuple[Packing, int], list[Array]] = {}
+
+    def terms(self, packing: Packing) -> Sequence[Array]:
+        """Where this worker's arrays go for the next sum."""
+        return self._views(packing, self._term)
 
     def publish(self) -> None:
-        """Follows the writing of the term."""
+        if self.window:
+            self.window.sync()
 
-    def add(self, packing: Packing, ranks: Sequence[int]) -> None:
-        """Fills in the total from these workers' terms. All workers must have met since they published them."""
+    def add(self, packing: Packing) -> Sequence[Array]:
+        """The first part of each array's sum, then the second of each if there are two."""
         raise NotImplementedError
+
+    def _views(self, packing: Packing, buffer: Array) -> list[Array]:
+        """The same objects each time, by which a term is seen to be in its place already."""
+        if (key := (packing, id(buffer))) not in self._known_views:
+            if len(self._known_views) >= _MOST_VIEWS:
+                self._known_views.clear()
+            self._known_views[key] = packing.views(buffer)
+        return self._known_views[key]
 
     def _slice(self, size: int, rank: int) -> slice:
         lines = part_of(size // LINE_BYTES, rank, self._size)
@@ -46,32 +89,33 @@ class Adder:
 
 
 class MessageAdder(Adder):
-    """Sends less than twice the buffer's size, however many workers there are."""
+    """Each worker adds up one slice for all, so it sends less than twice the buffer, however many there are."""
 
-    def __init__(self, mpi: Any, comm: Any, wait: Wait, capacity: int) -> None:
-        super().__init__(comm, wait, aligned_empty(capacity), aligned_empty(capacity))
-        self._mpi = mpi
+    def __init__(self, link: Link, capacity: int) -> None:
+        super().__init__(link, capacity)
+        self._term, self._total = aligned_empty(capacity), aligned_empty(capacity)
         self._received = aligned_empty(max(min(capacity, MOST_BYTES) + self._size * LINE_BYTES, GATHER_UP_TO))
 
-    def add(self, packing: Packing, ranks: Sequence[int]) -> None:
+    def add(self, packing: Packing) -> Sequence[Array]:
         if packing.size * self._size <= GATHER_UP_TO:
             rows = self._rows(packing.size)
             self._wait(self._comm.Iallgather(self._term[: packing.size], rows))
-            packing.add([rows[rank] for rank in ranks], self._total[: packing.size])
+            packing.add(list(rows), self._total[: packing.size])
         else:
             for start in range(0, packing.size, MOST_BYTES):
-                self._add_by_slices(packing, ranks, start, min(start + MOST_BYTES, packing.size))
+                self._add_by_slices(packing, start, min(start + MOST_BYTES, packing.size))
+        return self._views(packing, self._total)
 
-    def _add_by_slices(self, packing: Packing, ranks: Sequence[int], start: int, stop: int) -> None:
+    def _add_by_slices(self, packing: Packing, start: int, stop: int) -> None:
         term, total, byte = self._term[start:stop], self._total[start:stop], self._mpi.BYTE
         slices = [self._slice(stop - start, rank) for rank in range(self._size)]
         starts, sizes = [part.start for part in slices], [part.stop - part.start for part in slices]
-        mine, row_size, senders = slices[self._rank], sizes[self._rank], set(ranks)
-        sent = [size * (self._rank in senders and rank != self._rank) for rank, size in enumerate(sizes)]
-        expected = [row_size * (rank in senders and rank != self._rank) for rank in range(self._size)]
+        mine, row_size = slices[self._rank], sizes[self._rank]
+        sent = [size * (rank != self._rank) for rank, size in enumerate(sizes)]
+        expected = [row_size * (rank != self._rank) for rank in range(self._size)]
         rows, places = self._rows(row_size), [rank * row_size for rank in range(self._size)]
         self._wait(self._comm.Ialltoallv((term, (sent, starts), byte), (rows, (expected, places), byte)))
-        terms = [term[mine] if rank == self._rank else rows[rank] for rank in ranks]
+        terms = [term[mine] if rank == self._rank else row for rank, row in enumerate(rows)]
         packing.add(terms, total[mine], start + mine.start)
         self._wait(self._comm.Iallgatherv(self._mpi.IN_PLACE, (total, (sizes, starts), byte)))
 
@@ -80,38 +124,50 @@ class MessageAdder(Adder):
 
 
 class WindowAdder(Adder):
-    """For workers on one host. All terms and the one total lie in an MPI shared window, so nothing is copied.
+    """The same slices for workers on one host. All terms and the one total lie in a window, so nothing is copied."""
 
-    The window is never freed: a frame that a traceback keeps may still hold a view of it.
+    window: Window
+
+    def __init__(self, link: Link, capacity: int) -> None:
+        super().__init__(link, capacity)
+        self.window = Window(link, self._size + 1, capacity)
+        *self._all_terms, self._total = self.window.buffers
+        self._term = self._all_terms[self._rank]
+
+    def add(self, packing: Packing) -> Sequence[Array]:
+        self.window.sync()
+        mine = self._slice(packing.size, self._rank)
+        packing.add([term[mine] for term in self._all_terms], self._total[mine], mine.start)
+        self.window.sync()
+        self._wait(self._comm.Ibarrier())
+        self.window.sync()
+        return self._views(packing, self._total)
+
+
+class PairAdder(Adder):
+    """For two workers, swapping whole terms moves no more than slices would, and takes one round instead of two.
+
+    The terms are the parts, so the addition fuses with whatever uses the sum. Sums take turns between two pairs of
+    buffers, since one worker may write its next term while the other still reads the last.
     """
 
-    def __init__(self, mpi: Any, comm: Any, wait: Wait, capacity: int) -> None:
-        size = _window_size(comm.size, capacity)
-        self._window = mpi.Win.Allocate_shared(0 if comm.rank else size, comm=comm)
-        self._window.Lock_all(mpi.MODE_NOCHECK)
-        block = np.frombuffer(self._window.Shared_query(0)[0], np.uint8)
-        *self._terms, total = aligned_part(block, size - LINE_BYTES).reshape(-1, capacity)
-        super().__init__(comm, wait, self._terms[comm.rank], total)
+    parts = 2
 
-    @staticmethod
-    def has_room(workers: int, capacity: int) -> bool:
-        """A container's shared memory is often small, and touching more than there is would kill the process."""
-        try:
-            return shutil.disk_usage("/dev/shm").free >= 2 * _window_size(workers, capacity)
-        except OSError:
-            return False
+    def __init__(self, link: Link, capacity: int, shared: bool) -> None:
+        super().__init__(link, capacity)
+        self.window = Window(link, 4, capacity) if shared else None
+        buffers = list(self.window.buffers if self.window else aligned_empty(4 * capacity).reshape(4, capacity))
+        self._pair, self._next_pair = buffers[:2], buffers[2:]
+        self._term = self._pair[self._rank]
 
-    def publish(self) -> None:
-        self._window.Sync()  # MPI makes a store visible to others by a sync on each side of an exchange.
-
-    def add(self, packing: Packing, ranks: Sequence[int]) -> None:
-        self._window.Sync()
-        mine = self._slice(packing.size, self._rank)
-        packing.add([self._terms[rank][mine] for rank in ranks], self._total[mine], mine.start)
-        self._window.Sync()
-        self._wait(self._comm.Ibarrier())
-        self._window.Sync()
-
-
-def _window_size(workers: int, capacity: int) -> int:
-    return (workers + 1) * capacity + LINE_BYTES
+    def add(self, packing: Packing) -> Sequence[Array]:
+        pair = self._pair
+        self._pair, self._next_pair, self._term = self._next_pair, pair, self._next_pair[self._rank]
+        if self.window:
+            self.window.sync()
+        else:
+            for start in range(0, packing.size, MOST_BYTES):
+                chunks = [term[start : min(start + MOST_BYTES, packing.size)] for term in pair]
+                for request in [self._comm.Ibcast(chunk, root) for root, chunk in enumerate(chunks)]:
+                    self._wait(request)
+        return [*self._views(packing, pair[0]), *self._views(packing, pair[1])]

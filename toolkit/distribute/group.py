@@ -14,7 +14,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from toolkit.distribute.adders import GATHER_UP_TO, MOST_BYTES, Adder, MessageAdder, WindowAdder
+from toolkit.distribute.adders import GATHER_UP_TO, MOST_BYTES, Link, has_shared_room, make_adder
 from toolkit.distribute.packing import packing_of
 from toolkit.distribute.values import WorkerError
 from toolkit.engine.replicas import Form
@@ -38,7 +38,9 @@ class MpiGroup:
         self._notes = 0  # Sent to each other worker if this is the chief, and received otherwise.
         self._left: str | None = None
         self._reported: BaseException | None = None  # The last error that all workers know of.
-        self._adder: Adder = MessageAdder(mpi, self._comm, self._wait, GATHER_UP_TO)
+        self._link = Link(mpi, self._comm, self._wait)
+        self._adder = make_adder(self._link, GATHER_UP_TO, shared=False)
+        self.parts = self._adder.parts
         self._on_one_host = self._comm.Split_type(mpi.COMM_TYPE_SHARED).size == self.size
         self.names = [f"worker {rank}" for rank in range(self.size)]
         self.names = self.gather(f"worker {self.rank} (process {self._pid} on {self.host})", "meet")
@@ -55,29 +57,27 @@ class MpiGroup:
         finally:
             self._alone = before
 
-    def sum(self, arrays: Sequence[Array], counted: bool = True) -> Sequence[Array]:
-        """Each array summed over the counted workers, in rank order. The next sum overwrites the results."""
+    def sum_in_parts(self, arrays: Sequence[Array], counted: bool) -> Sequence[Array]:
         if self._alone:
-            return arrays
+            return [*arrays, *map(np.zeros_like, list(arrays) * (self.parts - 1))]
         packing = packing_of(tuple([(array.dtype, array.shape) for array in arrays]))
         purpose = f"sum {packing.description}"
         if packing.size > self._adder.capacity:
-            self._adder = self._new_adder(max(packing.size, 2 * self._adder.capacity), purpose)
-        terms, totals = self._adder.views(packing)
-        for term, array in zip(terms, arrays):
-            if term is not array:
+            capacity = max(packing.size, 2 * self._adder.capacity)
+            shared = all(self._open(purpose, self._on_one_host and has_shared_room(self.size, capacity)))
+            self._adder = make_adder(self._link, capacity, shared)
+        for term, array in zip(self._adder.terms(packing), arrays):
+            if not counted:
+                term[...] = -0.0  # Adding it changes nothing, not even the sign of a zero.
+            elif term is not array:
                 term[...] = array
         self._adder.publish()
-        self._adder.add(packing, [rank for rank, flag in enumerate(self._open(purpose, counted)) if flag])
-        return totals
+        self._open(purpose, 0)
+        return self._adder.add(packing)
 
     def places_for(self, forms: tuple[Form, ...]) -> Sequence[Array] | None:
         packing = packing_of(forms)
-        return None if self._alone or packing.size > self._adder.capacity else self._adder.views(packing)[0]
-
-    def _new_adder(self, capacity: int, purpose: str) -> Adder:
-        shared = all(self._open(purpose, self._on_one_host and WindowAdder.has_room(self.size, capacity)))
-        return (WindowAdder if shared else MessageAdder)(self._mpi, self._comm, self._wait, capacity)
+        return None if self._alone or packing.size > self._adder.capacity else self._adder.terms(packing)
 
     def count(self, number: int, purpose: str) -> list[int]:
         """Each worker's number. This is the cheapest exchange, since it fits in the header."""

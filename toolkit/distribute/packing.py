@@ -48,9 +48,6 @@ def packing_of(forms: tuple[Form, ...]) -> Packing:
 
 
 def _add_in_order(terms: Sequence[Array], total: Array) -> None:
-    if len(terms) < 2:
-        total[...] = terms[0] if terms else 0
-        return
     np.add(terms[0], terms[1], out=total)
     for term in terms[2:]:
         total += term

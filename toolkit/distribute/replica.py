@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from toolkit.engine import context, dtypes, nest, ops
-from toolkit.engine.collectives import all_gather, all_sum
+from toolkit.engine.collectives import add_up, all_gather, all_sum, sum_in_parts
 from toolkit.engine.context import state
 from toolkit.engine.frames import warn_user
 from toolkit.engine.replicas import Group, Replica, Update
 from toolkit.engine.tensor import Tensor
 from toolkit.engine.variable import Variable
 
-# A value to sum over the workers, and what to do with the sum.
-Errand = tuple[Tensor, Callable[[Tensor], object]]
+# A value to sum over the workers, and what to do with the parts of the sum.
+Errand = tuple[Tensor, Callable[[Sequence[Tensor]], object]]
 
 
 class WorkerReplica(Replica):
@@ -49,17 +48,18 @@ class WorkerReplica(Replica):
         return self._weighted(self.sum([ops.stop_gradient(count)])[0])
 
     def begin_update(self, gradients: list[Any], variables: list[Variable], apply: Update) -> Callable[[], None]:
-        parts, structure = nest.take_apart(gradients)
-        totals: list[Tensor] = []
+        terms, structure = nest.take_apart(gradients)
+        received: list[Sequence[Tensor]] = []
         with context.changed(tapes=()):
             # A share of a small float16 gradient would underflow.
-            widened = [ops.cast(part, dtypes.float32) if part.dtype == dtypes.float16 else part for part in parts]
-            self._send([(self._weighted(part), totals.append) for part in widened])
+            widened = [ops.cast(term, dtypes.float32) if term.dtype == dtypes.float16 else term for term in terms]
+            self._send([(self._weighted(term), received.append) for term in widened])
 
         def finish() -> None:
             self.settle()
             with context.changed(replica=None, tapes=()):
-                sums = [ops.cast(total, part.dtype) for total, part in zip(totals, parts, strict=True)]
+                # Added only now, after every check, so that the addition fuses with the update.
+                sums = [ops.cast(add_up(parts), term.dtype) for parts, term in zip(received, terms, strict=True)]
                 apply(nest.assemble(structure, sums), variables)
 
         return finish
@@ -76,8 +76,8 @@ class WorkerReplica(Replica):
             self._run(errands)
 
     def _run(self, errands: list[Errand]) -> None:
-        for (_, use), total in zip(errands, self.sum([value for value, _ in errands])):
-            use(total)
+        for (_, use), parts in zip(errands, sum_in_parts(self.group, [value for value, _ in errands], self.weight)):
+            use(parts)
 
     def with_all_rows(self, values: Sequence[Tensor], use: Callable[[Sequence[Tensor]], None]) -> None:
         self.settle()
@@ -120,16 +120,14 @@ class WorkerReplica(Replica):
         aggregation = _aggregation(variable)
         if aggregation not in ("sum", "only_first_replica") or variable.dtype == dtypes.bool_:
             return self._averaging(variable.read(), variable.assign)
-        if aggregation == "sum":
-            return variable - agreed, lambda change: variable.assign(agreed + change)
-        first = ops.zeros_like(agreed) if self.index else variable - agreed
-        return first, lambda change: variable.assign(agreed + change)
+        change = variable - agreed if aggregation == "sum" or not self.index else ops.zeros_like(agreed)
+        return change, lambda parts: variable.assign(agreed + add_up(parts))
 
     def _averaging(self, value: Tensor, use: Callable[[Tensor], object]) -> Errand:
         """In double precision, so that the mean of equal values is that value."""
 
-        def finish(total: Tensor) -> None:
-            mean = total / self.total_weight
+        def finish(parts: Sequence[Tensor]) -> None:
+            mean = add_up(parts) / self.total_weight
             use(ops.cast(mean if value.dtype.is_floating else ops.floor(mean + 0.5), value.dtype))
 
         return self._weighted(ops.cast(value, dtypes.float64)), finish
@@ -172,4 +170,4 @@ def apply_updates(replicas: Sequence[LocalReplica]) -> None:
     for updates in zip(*(replica.updates for replica in replicas)):
         _, variables, apply = updates[0]
         gradients = [update[0] for update in updates]
-        apply(nest.map_structure(lambda *parts: functools.reduce(ops.add, parts), *gradients), variables)
+        apply(nest.map_structure(lambda *parts: add_up(parts), *gradients), variables)

@@ -12,28 +12,31 @@ X = np.arange(4, dtype="float32")
 
 
 class Twins:
-    """Two workers with equal terms. Like a real group, it has one place for all terms and one for all totals."""
+    """Two workers with equal terms. Like a real group, it reuses its places for terms and for the parts of totals."""
 
-    def __init__(self):
-        self.terms, self.totals = list(np.zeros((3, 4), "float32")), list(np.zeros((3, 4), "float32"))
-        self.in_place = []
+    def __init__(self, parts):
+        self.terms, self.totals = list(np.zeros((3, 4), "float32")), list(np.zeros((6, 4), "float32"))
+        self.parts, self.in_place = parts, []
 
     def places_for(self, forms):
         return self.terms[: len(forms)]
 
-    def sum(self, arrays, counted=True):
+    def sum_in_parts(self, arrays, counted):
         self.in_place.append([array is term for array, term in zip(arrays, self.terms)])
-        sums = [2 * array for array in arrays]
+        parts = [array * 2 / self.parts for array in arrays] * self.parts
         for place in (*self.terms, *self.totals):
             place[...] = np.nan
-        for total, found in zip(self.totals, sums):
-            total[...] = found
-        return self.totals[: len(arrays)]
+        for total, part in zip(self.totals, parts):
+            total[...] = part
+        return self.totals[: len(parts)]
 
 
-def test_a_term_is_written_in_place_only_if_nothing_else_needs_it():
-    group = Twins()
+@pytest.fixture(params=[1, 2])
+def group(request):
+    return Twins(request.param)
 
+
+def test_a_term_is_written_in_place_only_if_nothing_else_needs_it(group):
     @engine.function
     def step(x):
         only_summed, used_later, returned = x + 1, x + 2, x + 3
@@ -43,14 +46,13 @@ def test_a_term_is_written_in_place_only_if_nothing_else_needs_it():
     assert group.in_place == [[True, False, False]]
 
 
-def test_an_input_and_a_repeated_term_are_summed_too():
-    group = Twins()
+def test_an_input_and_a_repeated_term_are_summed_too(group):
     step = engine.function(lambda x: ops.stack(all_sum(group, [x, x * x, x * x])))
     np.testing.assert_array_equal(step(X), [2 * X, 2 * X * X, 2 * X * X])
 
 
-def test_totals_that_are_returned_stored_or_used_after_another_sum_keep_their_values():
-    group, stored = Twins(), engine.Variable(X)
+def test_totals_that_are_returned_stored_or_used_after_another_sum_keep_their_values(group):
+    stored = engine.Variable(X)
 
     @engine.function
     def step(x):
@@ -61,22 +63,20 @@ def test_totals_that_are_returned_stored_or_used_after_another_sum_keep_their_va
         return returned, used_later + at_once
 
     found = step(X)
-    group.sum([X])
+    group.sum_in_parts([X], True)
     np.testing.assert_array_equal(found, [2 * X + 2, 2 * X + 4 + 8 * (2 * X + 4) * (2 * X + 2)])
     np.testing.assert_array_equal(stored, 2 * X + 6)
 
 
-def test_the_next_segment_reads_a_total_where_it_lies():
+def test_the_next_segment_reads_a_total_where_it_lies(group):
     class Uncopied(np.ndarray):
         def copy(self):
             raise AssertionError("The total was copied.")
 
-    group = Twins()
     group.totals = [total.view(Uncopied) for total in group.totals]
     np.testing.assert_array_equal(engine.function(lambda x: all_sum(group, [x + 1])[0] + 1)(X), 2 * X + 3)
 
 
-def test_an_eager_total_keeps_its_value():
-    group = Twins()
+def test_an_eager_total_keeps_its_value(group):
     (first,), (second,) = all_sum(group, [ops.convert(X)]), all_sum(group, [ops.convert(X + 1)])
     np.testing.assert_array_equal([first, second], [2 * X, 2 * X + 2])

@@ -300,10 +300,10 @@ def terms_of(worker, size):
 
 def growing_sums():
     """Results are kept while later sums need more room. The last worker has none left for a window of CRAMPED bytes."""
-    from toolkit.distribute import adders
+    from toolkit.distribute import adders, group
 
-    has_room, limit = adders.WindowAdder.has_room, int(os.environ.get("CRAMPED", sys.maxsize))
-    adders.WindowAdder.has_room = lambda workers, size: has_room(workers, size) and (rank < count - 1 or size < limit)
+    has_room, limit = adders.has_shared_room, int(os.environ.get("CRAMPED", sys.maxsize))
+    group.has_shared_room = lambda workers, size: has_room(workers, size) and (rank < count - 1 or size < limit)
     adders.MOST_BYTES = 1 << 20  # So that the largest sum takes several messages.
 
     @tf.function
@@ -313,7 +313,7 @@ def growing_sums():
     sizes, found, ways = (5, 100_001, 5, 100_001, 400_003, 0), [], []
     for size in sizes:
         found.append(strategy.run(total, terms_of(rank, size)))
-        ways.append(type(strategy._workers.group._adder).__name__)
+        ways.append("window" if strategy._workers.group._adder.window else "messages")
     expected = [
         [sum(2 * x for x in each) for each in zip(*(terms_of(w, size) for w in range(count)))] for size in sizes
     ]

@@ -17,7 +17,7 @@ DTYPES = list(map(np.dtype, ["float16", "float32", "float64", "uint8", "int32", 
 def test_slices_of_the_buffer_add_up_to_each_arrays_sum_in_order(seed):
     rng = np.random.default_rng(seed)
     forms = [(DTYPES[rng.integers(len(DTYPES))], SHAPES[rng.integers(len(SHAPES))]) for _ in range(rng.integers(9))]
-    packing, workers = Packing(forms), seed % 5
+    packing, workers = Packing(forms), 2 + seed % 4
     values = [[np.asarray(50 * rng.random(shape)).astype(dtype) for dtype, shape in forms] for _ in range(workers)]
     total, *terms = rng.integers(0, 256, (1 + workers, packing.size), np.uint8)  # The gaps hold NaNs, too.
     for term, arrays in zip(terms, values):

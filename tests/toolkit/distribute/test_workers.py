@@ -83,11 +83,12 @@ def test_workers_agree_over_tcp(launch, one_process):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="shares memory on Linux only")
-def test_sums_go_through_a_window_while_all_workers_have_room_and_else_through_messages(launch):
-    job = launch(3, "growing_sums", CRAMPED="2000000")
-    assert len(job.results) == 3
+@pytest.mark.parametrize("workers", [2, 3])
+def test_sums_go_through_a_window_while_all_workers_have_room_and_else_through_messages(launch, workers):
+    job = launch(workers, "growing_sums", CRAMPED="2000000")
+    assert len(job.results) == workers
     for each in (results["growing_sums"] for results in job.results):
-        assert each["ways"] == ["MessageAdder", *["WindowAdder"] * 3, *["MessageAdder"] * 2]
+        assert each["ways"] == ["messages", *["window"] * 3, *["messages"] * 2]
         np.testing.assert_equal(each["found"], each["expected"])
 
 
