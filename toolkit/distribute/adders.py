@@ -37,6 +37,11 @@ class Window:
         self.sync = window.Sync  # A store becomes visible to others by a sync on each side of an exchange.
 
 
+def message_spans(size: int) -> list[slice]:
+    """The bytes of a buffer that go in each message."""
+    return [slice(start, min(start + MOST_BYTES, size)) for start in range(0, size, MOST_BYTES)]
+
+
 def has_shared_room(workers: int, capacity: int) -> bool:
     """A container's shared memory is often small, and touching more than there is would kill the process."""
     try:
@@ -102,13 +107,13 @@ class MessageAdder(Adder):
             self._wait(self._comm.Iallgather(self._term[: packing.size], rows))
             packing.add(list(rows), self._total[: packing.size])
         else:
-            for start in range(0, packing.size, MOST_BYTES):
-                self._add_by_slices(packing, start, min(start + MOST_BYTES, packing.size))
+            for span in message_spans(packing.size):
+                self._add_by_slices(packing, span)
         return self._views(packing, self._total)
 
-    def _add_by_slices(self, packing: Packing, start: int, stop: int) -> None:
-        term, total, byte = self._term[start:stop], self._total[start:stop], self._mpi.BYTE
-        slices = [self._slice(stop - start, rank) for rank in range(self._size)]
+    def _add_by_slices(self, packing: Packing, span: slice) -> None:
+        term, total, byte = self._term[span], self._total[span], self._mpi.BYTE
+        slices = [self._slice(len(term), rank) for rank in range(self._size)]
         starts, sizes = [part.start for part in slices], [part.stop - part.start for part in slices]
         mine, row_size = slices[self._rank], sizes[self._rank]
         sent = [size * (rank != self._rank) for rank, size in enumerate(sizes)]
@@ -116,7 +121,7 @@ class MessageAdder(Adder):
         rows, places = self._rows(row_size), [rank * row_size for rank in range(self._size)]
         self._wait(self._comm.Ialltoallv((term, (sent, starts), byte), (rows, (expected, places), byte)))
         terms = [term[mine] if rank == self._rank else row for rank, row in enumerate(rows)]
-        packing.add(terms, total[mine], start + mine.start)
+        packing.add(terms, total[mine], span.start + mine.start)
         self._wait(self._comm.Iallgatherv(self._mpi.IN_PLACE, (total, (sizes, starts), byte)))
 
     def _rows(self, size: int) -> Array:
@@ -166,8 +171,7 @@ class PairAdder(Adder):
         if self.window:
             self.window.sync()
         else:
-            for start in range(0, packing.size, MOST_BYTES):
-                chunks = [term[start : min(start + MOST_BYTES, packing.size)] for term in pair]
-                for request in [self._comm.Ibcast(chunk, root) for root, chunk in enumerate(chunks)]:
+            for span in message_spans(packing.size):
+                for request in [self._comm.Ibcast(term[span], root) for root, term in enumerate(pair)]:
                     self._wait(request)
         return [*self._views(packing, pair[0]), *self._views(packing, pair[1])]

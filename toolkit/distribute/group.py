@@ -14,7 +14,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from toolkit.distribute.adders import GATHER_UP_TO, MOST_BYTES, Link, has_shared_room, make_adder
+from toolkit.distribute.adders import GATHER_UP_TO, Link, has_shared_room, make_adder, message_spans
 from toolkit.distribute.packing import packing_of
 from toolkit.distribute.values import WorkerError
 from toolkit.engine.replicas import Form
@@ -102,8 +102,8 @@ class MpiGroup:
         self._open(f"copy the chief's variables of {[(x.dtype.char, x.shape) for x in arrays]}", 0)
         copies = [np.empty(x.shape, x.dtype) if self.rank else np.require(x, requirements=["C", "W"]) for x in arrays]
         for content in (copy.reshape(-1).view(np.uint8) for copy in copies):
-            for start in range(0, len(content), MOST_BYTES):
-                self._wait(self._comm.Ibcast(content[start : start + MOST_BYTES]))
+            for span in message_spans(len(content)):
+                self._wait(self._comm.Ibcast(content[span]))
         return copies
 
     def _open(self, purpose: str, number: int, detail: str = "") -> list[int]:

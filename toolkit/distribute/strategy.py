@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,7 +12,7 @@ from toolkit.distribute.datasets import DistributedDataset, InputContext
 from toolkit.distribute.replica import LocalReplica, WorkerReplica, apply_updates
 from toolkit.distribute.values import ReduceOp, of_replica, regroup
 from toolkit.engine import context, devices, nest, ops
-from toolkit.engine.collectives import all_gather, all_sum
+from toolkit.engine.collectives import add_up, all_gather, all_sum
 from toolkit.engine.context import state
 from toolkit.engine.replicas import Replica
 from toolkit.engine.tensor import Tensor
@@ -114,9 +113,9 @@ class Strategy:
         def reduce_leaf(*leaves: Any) -> Tensor:
             parts, count = [ops.convert(leaf) for leaf in leaves], ops.convert(len(leaves), "int64")
             if axis is not None:
-                count = functools.reduce(ops.add, [ops.count(part, axis, "int64") for part in parts])
+                count = add_up([ops.count(part, axis, "int64") for part in parts])
                 parts = [ops.reduce_sum(part, axis) for part in parts]
-            total = functools.reduce(ops.add, parts)
+            total = add_up(parts)
             if self._workers:
                 total, count = all_sum(self._workers.group, [total, count])
             return total / ops.cast(count, total.dtype) if averaging else total

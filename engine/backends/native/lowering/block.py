@@ -174,8 +174,7 @@ class Block:
 
     def scratch(self, shape: Sequence[int], dtype: DType) -> Value:
         """Within a parallel loop, memory of the thread's own."""
-        size = int(math.prod(shape)) * dtype.size
-        size = whole_lines(size)
+        size = whole_lines(int(math.prod(shape)) * dtype.size)
         window = Buffer(within=Buffer(size * self.externals.threads))
         self._thread_cursors.append(Cursor(window, 0, size, per_thread=True))
         return Value.stored(window, shape, dtype)
